@@ -1,0 +1,115 @@
+//! Options that several commands share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+
+use crate::snapshot::Severity;
+
+/// What to measure. With none of these, the whole host.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Target (default: the whole host)")]
+pub struct TargetArgs {
+    /// Process or thread ids, separated by spaces, commas or newlines
+    #[arg(short = 'p', long = "pid", value_name = "PID", num_args = 0.., group = "target")]
+    pub pids: Option<Vec<String>>,
+
+    /// Processes with this name, including those that start later
+    #[arg(long, value_name = "NAME", group = "target")]
+    pub comm: Option<OsString>,
+
+    /// Processes in this cgroup or below it
+    #[arg(long, value_name = "PATH", group = "target")]
+    pub cgroup: Option<PathBuf>,
+
+    /// Run this command and measure it from its exec; its exit status becomes ours
+    #[arg(last = true, value_name = "COMMAND", group = "target")]
+    pub command: Vec<OsString>,
+
+    /// Leave out the target's descendants
+    #[arg(long)]
+    pub no_children: bool,
+
+    #[command(flatten)]
+    pub probing: ProbeArgs,
+}
+
+/// How to measure.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Probes")]
+pub struct ProbeArgs {
+    /// Attach only these groups; `syscalls` is the one that slows every process [default: all]
+    #[arg(long, value_name = "GROUP", value_delimiter = ',')]
+    pub probes: Vec<ProbeGroup>,
+
+    /// Time every request and wait, where high rates would be sampled
+    #[arg(long)]
+    pub time_all: bool,
+
+    /// Measure what each probe costs (the measuring itself adds to that cost)
+    #[arg(long)]
+    pub overhead: bool,
+
+    /// Scale the kernel tables by this factor; raise it if `lost` says that one was full
+    #[arg(long, value_name = "FACTOR", value_parser = parse_capacity)]
+    pub capacity: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum ProbeGroup {
+    /// cpu, faults and threads (always attached)
+    Tasks,
+    /// switches and wakeups
+    Sched,
+    /// syscalls, waits and refusals
+    Syscalls,
+    /// requests, completions, errors, punts, rings and pending
+    #[value(alias = "io_uring")]
+    Uring,
+    /// disk, and the difference between polled and interrupt-driven I/O
+    Block,
+}
+
+fn parse_capacity(text: &str) -> Result<f64, String> {
+    let factor = text.parse().ok().filter(|factor| (0.001..=64.0).contains(factor));
+    factor.ok_or_else(|| "give a factor from 0.001 to 64, such as 4".into())
+}
+
+/// Seconds (`0.5`) or a number with a unit (`500ms`, `2h`), up to ten years.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
+    let duration = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    duration.filter(|duration| !duration.is_zero() && *duration <= LONGEST).ok_or_else(|| {
+        "give a time above zero and under ten years, such as 0.5, 500ms or 2h".into()
+    })
+}
+
+pub fn parse_interval(text: &str) -> Result<Duration, String> {
+    let interval = parse_duration(text)?;
+    if interval < Duration::from_millis(10) {
+        return Err("the shortest interval is 0.01 seconds".into());
+    }
+    Ok(interval)
+}
+
+pub fn parse_severity(text: &str) -> Result<Severity, String> {
+    let severity = Severity::ALL.iter().find(|severity| severity.as_str() == text);
+    severity.copied().ok_or_else(|| "give info, warn or critical".into())
+}
+
+/// A mistake on the command line that shows only after parsing. It exits with status 2.
+#[derive(Debug)]
+pub struct UsageError(pub String);
+
+impl std::fmt::Display for UsageError {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for UsageError {}

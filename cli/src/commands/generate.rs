@@ -1,0 +1,43 @@
+//! `uringtop generate`: files derived from the definitions in the source.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+
+use super::Cli;
+use crate::snapshot::Ledger;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    artifact: Artifact,
+}
+
+#[derive(clap::Subcommand)]
+enum Artifact {
+    /// Write one man page per command into a directory
+    Man { directory: PathBuf },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Print every table and column as JSON
+    Schema,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    match args.artifact {
+        Artifact::Man { directory } => clap_mangen::generate_to(Cli::command(), &directory)
+            .with_context(|| format!("cannot write man pages into {}", directory.display()))?,
+        Artifact::Completions { shell } => {
+            // clap_complete panics on a failed write, so it gets a buffer.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "uringtop", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+        Artifact::Schema => {
+            writeln!(io::stdout(), "{}", serde_json::to_string_pretty(Ledger::SCHEMAS)?)?;
+        }
+    }
+    Ok(0)
+}

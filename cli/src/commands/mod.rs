@@ -1,0 +1,80 @@
+//! The command line: one module per command, each with its `Args` and a `run` that returns
+//! the exit status.
+
+mod check;
+mod diff;
+mod generate;
+mod live;
+mod record;
+mod replay;
+mod report;
+mod serve;
+mod stacks;
+mod stat;
+mod trace;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  uringtop -p $(pidof valkey-server)       watch a server
+  uringtop stat -- fio job.fio             summarise a command
+  uringtop record -o run.jsonl.zst -d 60   record the whole host for a minute
+  uringtop serve                           export to Prometheus on 127.0.0.1:10425
+
+Exit status: 0 fine, 1 failure, 2 usage, 3 --fail-on tripped; with a COMMAND, its own.";
+
+/// Shows why an io_uring server is faster or slower than its epoll twin
+#[derive(Parser)]
+#[command(name = "uringtop", version, after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
+#[command(subcommand_value_name = "SUBCOMMAND")]
+pub struct Cli {
+    #[command(subcommand)]
+    subcommand: Option<Command>,
+    #[command(flatten)]
+    live: live::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Measure, then print one summary
+    Stat(stat::Args),
+    /// Write every interval to a recording
+    Record(record::Args),
+    /// Print the summary of a recording
+    Report(report::Args),
+    /// Play a recording in the live view
+    Replay(replay::Args),
+    /// Lay recordings side by side
+    Diff(diff::Args),
+    /// Export the ledger to Prometheus
+    Serve(serve::Args),
+    /// Write a timeline of requests and wakeups for Perfetto
+    Trace(trace::Args),
+    /// Write the stacks behind switches, wakeups, punts or faults
+    Stacks(stacks::Args),
+    /// Say what this kernel and user can measure
+    Check(check::Args),
+    /// Print the man pages, shell completions or table schema
+    #[command(hide = true)]
+    Generate(generate::Args),
+}
+
+impl Cli {
+    pub fn run(self) -> Result<u8> {
+        match self.subcommand {
+            None => live::run(self.live),
+            Some(Command::Stat(args)) => stat::run(args),
+            Some(Command::Record(args)) => record::run(args),
+            Some(Command::Report(args)) => report::run(args),
+            Some(Command::Replay(args)) => replay::run(args),
+            Some(Command::Diff(args)) => diff::run(args),
+            Some(Command::Serve(args)) => serve::run(args),
+            Some(Command::Trace(args)) => trace::run(args),
+            Some(Command::Stacks(args)) => stacks::run(args),
+            Some(Command::Check(args)) => check::run(args),
+            Some(Command::Generate(args)) => generate::run(args),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! `uringtop stat`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<u8> {
+    anyhow::bail!("not written yet")
+}

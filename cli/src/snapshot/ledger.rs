@@ -1,0 +1,170 @@
+//! The tables. Each table and column is declared here once, and every output follows.
+
+use serde::{Deserialize, Serialize};
+
+use super::table::{Additive, AnyTable, Column, Field, Merge, Row, Schema, Table, Value, ledger};
+use super::{Call, DiskCompletion, Histogram, Nanos, Path, PuntReason, Reason, Role, Text, Waker};
+
+ledger! {
+    /// CPU use, from the scheduler's own counters.
+    cpu: Cpu(role: Role) {
+        /// Time on a CPU.
+        seconds: Nanos = Sum,
+        /// The part of the CPU time spent in user mode, split by timer ticks.
+        user_seconds: Nanos = Sum,
+        /// The part of the CPU time spent in the kernel, split by timer ticks.
+        system_seconds: Nanos = Sum,
+        /// Time runnable but waiting for a CPU.
+        runqueue_seconds: Nanos = Sum,
+        /// Moves from one CPU to another.
+        migrations: u64 = Sum,
+        /// The most threads alive at once.
+        threads: u64 = Peak,
+        /// Threads created.
+        threads_started: u64 = Sum,
+    }
+
+    /// Context switches by cause.
+    switches: Switches(role: Role, reason: Reason) {
+        /// Times a thread left its CPU.
+        count: u64 = Sum,
+        /// Time off the CPU, the wait to get back on included.
+        seconds: Nanos = Sum,
+        /// The part of the time off the CPU that the kernel marked as waiting for I/O.
+        iowait_seconds: Nanos = Sum,
+    }
+
+    /// Wakeups by the role that woke up and by who woke it.
+    wakeups: Wakeups(role: Role, by: Waker) {
+        /// Times a sleeping or new thread was made to run.
+        count: u64 = Sum,
+    }
+
+    /// Page faults.
+    faults: Faults(role: Role) {
+        /// Page faults served from memory.
+        minor: u64 = Sum,
+        /// Page faults that waited for I/O.
+        major: u64 = Sum,
+    }
+
+    /// System calls.
+    syscalls: Syscalls(name: Text) {
+        /// System calls made.
+        count: u64 = Sum,
+        /// System calls that returned an error.
+        errors: u64 = Sum,
+    }
+
+    /// The event loop's calls: io_uring_enter, the epoll waits, io_submit and io_getevents.
+    waits: Waits(call: Call) {
+        /// Event-loop calls that returned.
+        calls: u64 = Sum,
+        /// Event-loop calls that submitted at least one request.
+        submitting: u64 = Sum,
+        /// Event-loop calls that asked for events.
+        waiting: u64 = Sum,
+        /// Requests submitted by event-loop calls.
+        submitted: u64 = Sum,
+        /// Events ready when a call that asked for them returned.
+        events: u64 = Sum,
+        /// Event-loop calls that asked for events and got none.
+        empty: u64 = Sum,
+        /// Time inside an event-loop call.
+        time: Histogram = Sum,
+        /// Gaps of 1 ms or more between one event-loop call and the thread's next.
+        stalls: Histogram = Sum,
+    }
+
+    /// io_uring submissions.
+    requests: Requests(op: Text) {
+        /// io_uring requests submitted.
+        count: u64 = Sum,
+    }
+
+    /// io_uring completions, one per CQE.
+    completions: Completions(op: Text, path: Path) {
+        /// io_uring completions posted.
+        count: u64 = Sum,
+        /// io_uring completions with a negative result.
+        errors: u64 = Sum,
+        /// Bytes that io_uring requests read, wrote, sent or received.
+        bytes: u64 = Sum,
+        /// Time from an io_uring request's submission to its completion.
+        latency: Histogram = Sum,
+    }
+
+    /// Negative CQE results by name.
+    errors: Errors(op: Text, errno: Text) {
+        /// io_uring completions that carried this error.
+        count: u64 = Sum,
+    }
+
+    /// Requests handed to iou-wrk, by cause and by filesystem or kind of file.
+    punts: Punts(op: Text, reason: PuntReason, target: Text) {
+        /// io_uring requests handed to a worker thread.
+        count: u64 = Sum,
+    }
+
+    /// Block requests, whichever API issued them.
+    disk: Disk(how: DiskCompletion) {
+        /// Block requests completed.
+        count: u64 = Sum,
+    }
+
+    /// Rings that the process made, held at attach or submitted to.
+    rings: Rings(id: u32) {
+        /// The ring's IORING_SETUP flags, without that prefix.
+        flags: Vec<Text> = Latest,
+        /// Size of the submission queue.
+        sq_entries: u64 = Latest,
+        /// Size of the completion queue.
+        cq_entries: u64 = Latest,
+        /// Requests that the process submitted to the ring.
+        requests: u64 = Sum,
+        /// Requests on the ring that still await their last CQE.
+        in_flight: u64 = Latest,
+        /// CQEs that found the completion queue full.
+        overflows: u64 = Sum,
+        /// Thread id of the ring's iou-sqp thread.
+        poller: Option<u32> = Latest,
+    }
+
+    /// Requests found in flight at the end of an interval, by their path so far.
+    pending: Pending(op: Text, path: Path) {
+        /// The most io_uring requests found in flight at once.
+        count: u64 = Peak,
+        /// Age of the oldest io_uring request found in flight.
+        oldest_seconds: Nanos = Peak,
+    }
+
+    /// Waiting for completions on IOPOLL and hybrid rings.
+    polling: Polling(role: Role) {
+        /// CPU time spent spinning for polled completions.
+        spin_seconds: Nanos = Sum,
+        /// Time spent in hybrid polling's sleep.
+        sleep_seconds: Nanos = Sum,
+    }
+
+    /// Failed io_uring_setup calls.
+    refusals: Refusals(errno: Text) {
+        /// io_uring_setup calls that failed with this error.
+        count: u64 = Sum,
+    }
+
+    /// The 128 busiest threads alive at the end of each interval.
+    threads: Threads(tid: u32) {
+        /// The thread's name.
+        name: Text = Latest,
+        /// The thread's role.
+        role: Role = Latest,
+        /// Time the thread spent on a CPU.
+        seconds: Nanos = Sum,
+        /// Time the thread was runnable but waiting for a CPU.
+        runqueue_seconds: Nanos = Sum,
+        /// The thread's moves from one CPU to another.
+        migrations: u64 = Sum,
+        /// The CPU that the thread last ran on.
+        cpu: u32 = Latest,
+    }
+}

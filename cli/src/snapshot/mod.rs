@@ -1,0 +1,220 @@
+//! The Snapshot: everything measured over one period. All outputs are functions of it.
+
+mod histogram;
+mod keys;
+mod ledger;
+mod table;
+mod units;
+
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+
+use serde::{Deserialize, Serialize};
+
+pub use histogram::{BUCKETS, Histogram};
+pub use keys::*;
+pub use ledger::*;
+pub use table::{AnyTable, Column, Merge, Row, Schema, Table, Value};
+pub use units::{Nanos, Text};
+
+pub const SCHEMA_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub schema: u32,
+    /// Start of the period, in nanoseconds since the Unix epoch.
+    pub start_ns: u64,
+    pub seconds: Nanos,
+    #[serde(default)]
+    pub host: Host,
+    /// In order of `Process::identity`.
+    pub processes: Vec<Process>,
+    /// Events that could not be counted, by cause. Every cause is listed, zero or not.
+    #[serde(default)]
+    pub lost: BTreeMap<Text, u64>,
+    /// Why a `table` or `table.column` was not measured. Its emptiness then means nothing.
+    #[serde(default)]
+    pub unavailable: BTreeMap<Text, Text>,
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+    /// What each BPF program cost. Present only with `--overhead`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub overhead: BTreeMap<Text, ProbeCost>,
+}
+
+/// What findings need to know to give advice that fits the machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Host {
+    pub kernel: Text,
+    pub cpus: u32,
+    /// Those of `defer_taskrun`, `hybrid_iopoll` and `no_iowait` that the kernel offers.
+    pub features: Vec<Text>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    #[serde(default)]
+    pub ppid: u32,
+    pub comm: Text,
+    #[serde(default)]
+    pub cgroup: Text,
+    #[serde(default)]
+    pub model: Model,
+    /// When it started, in nanoseconds since boot. Tells apart two users of one PID.
+    #[serde(default)]
+    pub started_ns: u64,
+    #[serde(default)]
+    pub exited: bool,
+    #[serde(flatten)]
+    pub ledger: Ledger,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: Text,
+    pub severity: Severity,
+    pub pid: u32,
+    pub summary: Text,
+    /// The measurements behind the finding, by name.
+    pub evidence: BTreeMap<Text, serde_json::Value>,
+    pub advice: Text,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProbeCost {
+    pub runs: u64,
+    pub seconds: Nanos,
+}
+
+impl Default for Snapshot {
+    fn default() -> Self {
+        Self {
+            schema: SCHEMA_VERSION,
+            start_ns: 0,
+            seconds: Nanos(0),
+            host: Host::default(),
+            processes: Vec::new(),
+            lost: BTreeMap::new(),
+            unavailable: BTreeMap::new(),
+            findings: Vec::new(),
+            overhead: BTreeMap::new(),
+        }
+    }
+}
+
+impl Snapshot {
+    /// Extends this period by a later one. Findings do not add up, so they are dropped:
+    /// evaluate them again on the sum.
+    pub fn merge(&mut self, later: &Self) {
+        if self.start_ns == 0 {
+            self.start_ns = later.start_ns;
+        }
+        self.seconds = self.seconds + later.seconds;
+        self.host.clone_from(&later.host);
+        self.merge_processes(&later.processes);
+        for (cause, count) in &later.lost {
+            let total = self.lost.entry(cause.clone()).or_default();
+            *total = total.saturating_add(*count);
+        }
+        self.unavailable.extend(later.unavailable.clone());
+        for (probe, cost) in &later.overhead {
+            let total = self.overhead.entry(probe.clone()).or_default();
+            total.runs = total.runs.saturating_add(cost.runs);
+            total.seconds = total.seconds + cost.seconds;
+        }
+        self.findings.clear();
+    }
+
+    fn merge_processes(&mut self, later: &[Process]) {
+        let known = self.processes.len();
+        for process in later {
+            let earlier = &mut self.processes[..known];
+            match earlier.binary_search_by_key(&process.identity(), Process::identity) {
+                Ok(index) => earlier[index].merge(process),
+                Err(_) => self.processes.push(process.clone()),
+            }
+        }
+        if self.processes.len() > known {
+            self.processes.sort_by_key(Process::identity);
+        }
+    }
+
+    /// Whether a `table` or `table.column` was measured.
+    pub fn has(&self, name: &str) -> bool {
+        let table = name.split('.').next().unwrap_or(name);
+        !self.unavailable.contains_key(name) && !self.unavailable.contains_key(table)
+    }
+
+    pub fn lost_total(&self) -> u64 {
+        self.lost.values().fold(0, |total, &count| total.saturating_add(count))
+    }
+}
+
+impl Process {
+    pub fn identity(&self) -> (u32, u64) {
+        (self.pid, self.started_ns)
+    }
+
+    pub fn merge(&mut self, later: &Self) {
+        self.ppid = later.ppid;
+        self.comm.clone_from(&later.comm);
+        self.cgroup.clone_from(&later.cgroup);
+        self.model = self.model.and(later.model);
+        self.exited |= later.exited;
+        self.ledger.merge(&later.ledger);
+    }
+}
+
+impl Deref for Process {
+    type Target = Ledger;
+    fn deref(&self) -> &Ledger {
+        &self.ledger
+    }
+}
+
+impl DerefMut for Process {
+    fn deref_mut(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn interval(pid: u32, started_ns: u64, model: Model, threads: u64) -> Snapshot {
+        let mut process = Process { pid, started_ns, model, ..Process::default() };
+        process.cpu.add(Cpu { seconds: Nanos(7), threads, ..Cpu::default() });
+        Snapshot {
+            start_ns: 5,
+            seconds: Nanos(10),
+            processes: vec![process],
+            ..Snapshot::default()
+        }
+    }
+
+    #[test]
+    fn counters_add_and_peaks_do_not() {
+        let mut total = interval(1, 1, Model::Epoll, 4);
+        total.merge(&interval(1, 1, Model::IoUring, 2));
+        let [process] = &total.processes[..] else { panic!("one process") };
+        assert_eq!((process.cpu[0].seconds, process.cpu[0].threads), (Nanos(14), 4));
+        assert_eq!((process.model, total.seconds), (Model::Mixed, Nanos(20)));
+    }
+
+    #[test]
+    fn a_reused_pid_stays_a_separate_process() {
+        let mut total = interval(1, 1, Model::Other, 1);
+        total.merge(&interval(1, 2, Model::Other, 1));
+        assert_eq!(total.processes.len(), 2);
+    }
+
+    #[test]
+    fn json_round_trips() {
+        let snapshot = interval(1, 1, Model::Aio, 3);
+        let json = serde_json::to_string(&snapshot).unwrap();
+        assert_eq!(serde_json::from_str::<Snapshot>(&json).unwrap(), snapshot);
+    }
+}

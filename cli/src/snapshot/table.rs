@@ -1,0 +1,272 @@
+//! What every table has in common: rows that merge by key, and columns that outputs can walk.
+
+use std::cmp::Ordering;
+use std::ops::Deref;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{Histogram, Nanos, Text};
+
+/// How a column behaves when two periods are added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Merge {
+    Key,
+    Sum,
+    Peak,
+    Latest,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Column {
+    pub name: &'static str,
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    pub merge: Merge,
+    pub help: &'static str,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Schema {
+    pub name: &'static str,
+    pub help: &'static str,
+    /// The keys, then the values.
+    pub columns: &'static [Column],
+}
+
+/// One cell of a row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value<'a> {
+    Count(u64),
+    Seconds(Nanos),
+    Histogram(&'a Histogram),
+    /// A number that names something, such as a thread or a CPU.
+    Id(Option<u32>),
+    Text(&'a str),
+    Names(&'a [Text]),
+}
+
+pub trait Field {
+    const TYPE: &str;
+    fn value(&self) -> Value<'_>;
+}
+
+macro_rules! fields {
+    ($($type:ty as $name:literal: |$field:ident| $value:expr;)+) => {$(
+        impl Field for $type {
+            const TYPE: &str = $name;
+            fn value(&self) -> Value<'_> {
+                let $field = self;
+                $value
+            }
+        }
+    )+};
+}
+
+fields! {
+    u64 as "count": |count| Value::Count(*count);
+    Nanos as "seconds": |nanos| Value::Seconds(*nanos);
+    Histogram as "histogram": |histogram| Value::Histogram(histogram);
+    u32 as "id": |id| Value::Id(Some(*id));
+    Option<u32> as "id": |id| Value::Id(*id);
+    Text as "text": |text| Value::Text(text);
+    Vec<Text> as "names": |names| Value::Names(names);
+}
+
+pub trait Additive {
+    fn accumulate(&mut self, other: &Self);
+}
+
+impl Additive for u64 {
+    fn accumulate(&mut self, other: &Self) {
+        *self = self.saturating_add(*other);
+    }
+}
+
+impl Additive for Nanos {
+    fn accumulate(&mut self, other: &Self) {
+        *self = *self + *other;
+    }
+}
+
+impl Additive for Histogram {
+    fn accumulate(&mut self, other: &Self) {
+        self.merge(other);
+    }
+}
+
+pub trait Row: Clone {
+    const SCHEMA: &'static Schema;
+    fn compare_keys(&self, other: &Self) -> Ordering;
+    /// Adds a later row that has the same keys.
+    fn merge(&mut self, later: &Self);
+    /// The cells, in the order of the schema's columns.
+    fn values(&self) -> Vec<Value<'_>>;
+}
+
+/// Rows in key order, one per key.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Table<R>(Vec<R>);
+
+impl<R: Row> Table<R> {
+    pub fn add(&mut self, row: R) {
+        match self.position(&row) {
+            Ok(index) => self.0[index].merge(&row),
+            Err(index) => self.0.insert(index, row),
+        }
+    }
+
+    pub fn merge(&mut self, later: &Self) {
+        for row in &later.0 {
+            match self.position(row) {
+                Ok(index) => self.0[index].merge(row),
+                Err(index) => self.0.insert(index, row.clone()),
+            }
+        }
+    }
+
+    pub fn retain(&mut self, keep: impl FnMut(&R) -> bool) {
+        self.0.retain(keep);
+    }
+
+    fn position(&self, row: &R) -> Result<usize, usize> {
+        self.0.binary_search_by(|present| present.compare_keys(row))
+    }
+}
+
+impl<R> Default for Table<R> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<R> Deref for Table<R> {
+    type Target = [R];
+    fn deref(&self) -> &[R] {
+        &self.0
+    }
+}
+
+impl<R: Row> From<Vec<R>> for Table<R> {
+    fn from(mut rows: Vec<R>) -> Self {
+        rows.sort_by(R::compare_keys);
+        rows.dedup_by(|later, earlier| {
+            let same = earlier.compare_keys(later).is_eq();
+            if same {
+                earlier.merge(later);
+            }
+            same
+        });
+        Self(rows)
+    }
+}
+
+impl<R: Row> FromIterator<R> for Table<R> {
+    fn from_iter<I: IntoIterator<Item = R>>(rows: I) -> Self {
+        Vec::from_iter(rows).into()
+    }
+}
+
+impl<'de, R: Row + Deserialize<'de>> Deserialize<'de> for Table<R> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::deserialize(deserializer).map(Self::from)
+    }
+}
+
+/// A table of any row type, for outputs that treat them all alike.
+pub trait AnyTable {
+    fn schema(&self) -> &'static Schema;
+    fn rows(&self) -> Vec<Vec<Value<'_>>>;
+}
+
+impl<R: Row> AnyTable for Table<R> {
+    fn schema(&self) -> &'static Schema {
+        R::SCHEMA
+    }
+
+    fn rows(&self) -> Vec<Vec<Value<'_>>> {
+        self.0.iter().map(R::values).collect()
+    }
+}
+
+/// Declares the row types and the `Ledger` that holds one table of each.
+macro_rules! ledger {
+    ($(
+        #[doc = $help:literal]
+        $table:ident: $row:ident($($key:ident: $key_type:ty),+) {
+            $(#[doc = $column_help:literal] $column:ident: $type:ty = $merge:ident,)+
+        }
+    )+) => {
+        $(
+            #[doc = $help]
+            #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+            pub struct $row {
+                $(pub $key: $key_type,)+
+                $(#[doc = $column_help] #[serde(default)] pub $column: $type,)+
+            }
+
+            impl Row for $row {
+                const SCHEMA: &'static Schema = &Schema {
+                    name: stringify!($table),
+                    help: $help.trim_ascii(),
+                    columns: &[
+                        $(ledger!(@column $key, $key_type, Key, ""),)+
+                        $(ledger!(@column $column, $type, $merge, $column_help),)+
+                    ],
+                };
+
+                fn compare_keys(&self, other: &Self) -> std::cmp::Ordering {
+                    ($(&self.$key,)+).cmp(&($(&other.$key,)+))
+                }
+
+                fn merge(&mut self, later: &Self) {
+                    $(ledger!(@merge $merge, self.$column, later.$column);)+
+                }
+
+                fn values(&self) -> Vec<Value<'_>> {
+                    vec![$(self.$key.value(),)+ $(self.$column.value(),)+]
+                }
+            }
+        )+
+
+        /// Every table of one process.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Ledger {
+            $(#[doc = $help] pub $table: Table<$row>,)+
+        }
+
+        impl Ledger {
+            pub const SCHEMAS: &[&Schema] = &[$($row::SCHEMA),+];
+
+            pub fn merge(&mut self, later: &Self) {
+                $(self.$table.merge(&later.$table);)+
+            }
+
+            pub fn tables(&self) -> Vec<&dyn AnyTable> {
+                vec![$(&self.$table),+]
+            }
+
+            pub fn is_empty(&self) -> bool {
+                $(self.$table.is_empty())&&+
+            }
+
+            /// Empties the table that has this name.
+            pub fn clear(&mut self, table: &str) {
+                $(if table == stringify!($table) { self.$table = Table::default(); })+
+            }
+        }
+    };
+    (@column $name:ident, $type:ty, $merge:ident, $help:literal) => {
+        Column {
+            name: stringify!($name),
+            kind: <$type>::TYPE,
+            merge: Merge::$merge,
+            help: $help.trim_ascii(),
+        }
+    };
+    (@merge Sum, $total:expr, $later:expr) => { $total.accumulate(&$later) };
+    (@merge Peak, $total:expr, $later:expr) => { $total = $total.max($later) };
+    (@merge Latest, $total:expr, $later:expr) => { $total.clone_from(&$later) };
+}
+pub(super) use ledger;
