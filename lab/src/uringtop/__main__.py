@@ -1,0 +1,5 @@
+import sys
+
+from uringtop.cli import main
+
+sys.exit(main())

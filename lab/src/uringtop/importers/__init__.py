@@ -1,0 +1,5 @@
+"""Results of load generators and profilers, recognised by their content."""
+
+from uringtop.importers.result import Benchmark, Result
+
+__all__ = ["Benchmark", "Result"]
