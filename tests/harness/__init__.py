@@ -1,0 +1,28 @@
+"""What the end-to-end tests share. The fixtures are in conftest.py."""
+
+from .ledger import Process, Snapshot
+from .needs import need_root, unavailable
+from .paths import BUILD, ROOT, URINGTOP, tool, workload
+from .running import PATIENCE, Background, Uringtop, run, stat, wait_until
+from .servers import Postgres, Valkey, free_port
+
+__all__ = [
+    "BUILD",
+    "PATIENCE",
+    "ROOT",
+    "URINGTOP",
+    "Background",
+    "Postgres",
+    "Process",
+    "Snapshot",
+    "Uringtop",
+    "Valkey",
+    "free_port",
+    "need_root",
+    "run",
+    "stat",
+    "tool",
+    "unavailable",
+    "wait_until",
+    "workload",
+]
