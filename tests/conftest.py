@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "scenarios")
+import harness
 
-import harness  # noqa: E402
+pytest.register_assert_rewrite("scenarios")
 
 
 @pytest.fixture(scope="session")
