@@ -1,0 +1,50 @@
+/* A RESP key-value server: one protocol core, and event loops that only move bytes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct buffer {
+    char *data;
+    size_t start, end, capacity;
+};
+
+struct slice {
+    const char *data;
+    size_t length;
+};
+
+struct session {
+    struct buffer input;  /* an incomplete command */
+    struct buffer output; /* replies not yet sent */
+    bool finished;        /* reads no more; close once the output is sent */
+};
+
+enum {
+    READ_BYTES = 16384
+};
+
+static inline size_t buffer_length(const struct buffer *buffer)
+{
+    return buffer->end - buffer->start;
+}
+
+/* buffer.c */
+void *allocate(size_t count, size_t size);
+void buffer_append(struct buffer *buffer, const void *data, size_t length);
+void buffer_consume(struct buffer *buffer, size_t length);
+
+/* store.c */
+bool store_get(struct slice key, struct slice *value);
+void store_set(struct slice key, struct slice value);
+
+/* protocol.c */
+void session_receive(struct session *session, const char *data, size_t length);
+void session_free(struct session *session);
+
+/* epoll_loop.c and uring_loop.c */
+_Noreturn void serve_epoll(int listener, bool batch_writes);
+_Noreturn void serve_uring(int listener, bool sqpoll);
+
+/* client.c */
+void drive_load(int port, long clients, long seconds, long rate);

@@ -1,0 +1,220 @@
+/*
+ * The io_uring back ends: multishot accept, multishot recv into a provided-buffer ring, and one
+ * io_uring_enter per turn of the loop. Without SQPOLL the ring defers task work to that call.
+ * With it, the loop enters the kernel only to sleep or to wake the poller. Needs Linux 6.1.
+ */
+#include <err.h>
+#include <errno.h>
+#include <liburing.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "resp.h"
+
+enum {
+    SQ_ENTRIES = 1024,
+    BUFFERS = 256,
+    POLLER_IDLE_MS = 10
+};
+
+/* Kept in the low bits of user_data, beside the client's address. */
+enum operation {
+    ACCEPT,
+    RECEIVE,
+    SEND,
+    OPERATION_MASK
+};
+
+struct client {
+    int fd;
+    bool receiving;
+    struct buffer sending; /* the kernel's until its send completes; new replies queue behind */
+    struct session session;
+};
+
+static struct io_uring ring;
+static struct io_uring_buf_ring *buffer_ring;
+static char (*buffers)[READ_BYTES];
+
+static void check(int status, const char *step)
+{
+    if (status < 0 && status != -EINTR)
+        errx(1, "%s: %s", step, strerror(-status));
+}
+
+static struct io_uring_sqe *next_sqe(void)
+{
+    struct io_uring_sqe *sqe;
+    while (!(sqe = io_uring_get_sqe(&ring))) {
+        check(io_uring_submit(&ring), "io_uring_enter");
+        io_uring_sqring_wait(&ring);
+    }
+    return sqe;
+}
+
+static void provide_buffer(unsigned short id)
+{
+    io_uring_buf_ring_add(buffer_ring, buffers[id], READ_BYTES, id, BUFFERS - 1, 0);
+    io_uring_buf_ring_advance(buffer_ring, 1);
+}
+
+static void start_accept(int listener)
+{
+    struct io_uring_sqe *sqe = next_sqe();
+    io_uring_prep_multishot_accept(sqe, listener, NULL, NULL, 0);
+    sqe->user_data = ACCEPT;
+}
+
+static void start_send(struct client *client)
+{
+    struct io_uring_sqe *sqe = next_sqe();
+    io_uring_prep_send(sqe, client->fd, client->sending.data + client->sending.start,
+                       buffer_length(&client->sending), MSG_NOSIGNAL);
+    sqe->user_data = (uintptr_t)client | SEND;
+}
+
+static void start_receive(struct client *client)
+{
+    struct io_uring_sqe *sqe = next_sqe();
+    io_uring_prep_recv_multishot(sqe, client->fd, NULL, 0, 0);
+    sqe->flags |= IOSQE_BUFFER_SELECT;
+    sqe->buf_group = 0;
+    sqe->user_data = (uintptr_t)client | RECEIVE;
+    client->receiving = true;
+}
+
+/* Starts whatever the client needs next, and frees it once the kernel holds no request of its. */
+static void advance(struct client *client)
+{
+    struct session *session = &client->session;
+    if (!client->receiving && !session->finished)
+        start_receive(client);
+    if (buffer_length(&client->sending))
+        return;
+
+    if (buffer_length(&session->output)) {
+        struct buffer spare = client->sending;
+        client->sending = session->output;
+        session->output = spare;
+        start_send(client);
+    } else if (session->finished && client->receiving) {
+        shutdown(client->fd, SHUT_RDWR); /* ends the multishot recv */
+    } else if (session->finished) {
+        close(client->fd);
+        session_free(session);
+        free(client->sending.data);
+        free(client);
+    }
+}
+
+static void received(struct client *client, const struct io_uring_cqe *cqe)
+{
+    unsigned short id = cqe->flags >> IORING_CQE_BUFFER_SHIFT;
+    if (cqe->res > 0)
+        session_receive(&client->session, buffers[id], (size_t)cqe->res);
+    else if (cqe->res != -ENOBUFS)
+        client->session.finished = true;
+    if (cqe->flags & IORING_CQE_F_BUFFER)
+        provide_buffer(id);
+    client->receiving = cqe->flags & IORING_CQE_F_MORE;
+}
+
+static void sent(struct client *client, int result)
+{
+    if (result < 0) {
+        client->session.finished = true;
+        buffer_consume(&client->session.output, buffer_length(&client->session.output));
+    }
+    buffer_consume(&client->sending, result < 0 ? buffer_length(&client->sending) : (size_t)result);
+    if (buffer_length(&client->sending))
+        start_send(client);
+}
+
+static void complete(int listener, const struct io_uring_cqe *cqe)
+{
+    struct client *client = (void *)(uintptr_t)(cqe->user_data & ~(__u64)OPERATION_MASK);
+    switch (cqe->user_data & OPERATION_MASK) {
+    case ACCEPT:
+        if (!(cqe->flags & IORING_CQE_F_MORE))
+            start_accept(listener);
+        if (cqe->res == -ECONNABORTED || cqe->res == -EINTR)
+            return;
+        check(cqe->res, "accept");
+        client = allocate(1, sizeof(*client));
+        client->fd = cqe->res;
+        break;
+    case RECEIVE:
+        received(client, cqe);
+        break;
+    default:
+        sent(client, cqe->res);
+    }
+    advance(client);
+}
+
+/*
+ * An unpinned poller ignores the process's affinity and would borrow the load generator's CPUs.
+ * So it gets the last CPU that the server may use, and the loop keeps the others, if any.
+ */
+static unsigned reserve_poller_cpu(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof(allowed), &allowed))
+        err(1, "sched_getaffinity");
+    unsigned cpu = CPU_SETSIZE - 1;
+    while (!CPU_ISSET(cpu, &allowed))
+        cpu--;
+    CPU_CLR(cpu, &allowed);
+    if (CPU_COUNT(&allowed))
+        sched_setaffinity(0, sizeof(allowed), &allowed);
+    return cpu;
+}
+
+static void set_up_ring(bool sqpoll)
+{
+    struct io_uring_params params = {
+        .flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE,
+        .cq_entries = 4 * SQ_ENTRIES,
+    };
+    if (sqpoll) {
+        params.flags |= IORING_SETUP_SQPOLL | IORING_SETUP_SQ_AFF;
+        params.sq_thread_cpu = reserve_poller_cpu();
+        params.sq_thread_idle = POLLER_IDLE_MS;
+    } else {
+        params.flags |= IORING_SETUP_DEFER_TASKRUN;
+    }
+    check(io_uring_queue_init_params(SQ_ENTRIES, &ring, &params), "io_uring_setup (Linux 6.1+)");
+    io_uring_register_ring_fd(&ring);
+
+    buffers = allocate(BUFFERS, READ_BYTES);
+    buffer_ring = mmap(NULL, BUFFERS * sizeof(struct io_uring_buf), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (buffer_ring == MAP_FAILED)
+        err(1, "mmap");
+    struct io_uring_buf_reg group = {.ring_addr = (uintptr_t)buffer_ring, .ring_entries = BUFFERS};
+    check(io_uring_register_buf_ring(&ring, &group, 0), "registering the buffer ring");
+    for (unsigned short id = 0; id < BUFFERS; id++)
+        provide_buffer(id);
+}
+
+void serve_uring(int listener, bool sqpoll)
+{
+    set_up_ring(sqpoll);
+    start_accept(listener);
+    for (;;) {
+        unsigned wanted = io_uring_cq_ready(&ring) ? 0 : 1, head, seen = 0;
+        check(io_uring_submit_and_wait(&ring, wanted), "io_uring_enter");
+
+        struct io_uring_cqe *cqe;
+        io_uring_for_each_cqe(&ring, head, cqe)
+        {
+            complete(listener, cqe);
+            seen++;
+        }
+        io_uring_cq_advance(&ring, seen);
+    }
+}
