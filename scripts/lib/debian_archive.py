@@ -99,6 +99,8 @@ class Archive:
             Dir::Etc::PreferencesParts "{state}/empty";
             Dir::State::Lists "{state}/lists";
             Dir::State::status "{state}/status";
+            Dir::State::extended_states "{state}/extended_states";
+            Dir::Log "{state}";
             Dir::Cache "{state}";
             Dir::Cache::pkgcache "pkgcache.bin";
             APT::Default-Release "";
@@ -118,6 +120,11 @@ class Archive:
 
     def names(self, prefix: str) -> list[str]:
         return self._apt("apt-cache", "pkgnames", prefix).split()
+
+    def dependencies(self, package: str) -> set[str]:
+        """The package and all that installing it on an empty system would bring."""
+        plan = self._apt("apt-get", "install", "--simulate", "--no-install-recommends", package)
+        return set(re.findall(r"^Inst (\S+)", plan, re.MULTILINE))
 
     def unpack(self, packages: Iterable[str], root: Path) -> None:
         """Unpacks exactly these packages, without their dependencies."""

@@ -1,0 +1,86 @@
+# `scripts/setup` installs what these targets need; docs/contributing.md describes them.
+
+PREFIX ?= /usr/local
+DESTDIR ?=
+# Passed on to pytest: make test PYTEST_FLAGS='-k overflow'
+PYTEST_FLAGS ?=
+
+# Ubuntu 24.04 keeps its newer Rust off the PATH, and sudo drops rustup's.
+export PATH := $(addsuffix :,$(wildcard /usr/lib/rust-1.85/bin))$(PATH):$(HOME)/.cargo/bin
+VENV := build/venv/bin
+HOST := $(shell uname -m)-unknown-linux-gnu
+ARM64 := aarch64-unknown-linux-gnu
+# From elfutils 0.189 on, the static libelf needs zstd.
+STATIC := -C target-feature=+crt-static
+SOURCES := Makefile Cargo.toml Cargo.lock $(shell find cli $(wildcard bpf) -type f)
+# Lists the project's files that match the patterns after it.
+FILES := git ls-files --cached --others --exclude-standard --
+SCRIPTS = $$(git grep --untracked -lE '^($(1))' -- .ci packaging scripts bench tests ':!*.md' ':!*.py')
+PYTHON_SCRIPTS = $(call SCRIPTS,.!/usr/bin/env python3)
+SHELL_SCRIPTS = $(call SCRIPTS,.!/.*[ /](ba)?sh$$|. shellcheck shell=)
+
+.PHONY: build build-arm64 workloads workloads-arm64 test soak bench install dist clean
+.PHONY: lint lint-rust lint-c lint-python lint-shell
+.DELETE_ON_ERROR:
+
+build: build/uringtop
+build-arm64: build/arm64/uringtop
+
+# Naming the target keeps the static linking away from build scripts and macros.
+build/uringtop: $(SOURCES)
+	RUSTFLAGS='$(STATIC)' cargo build --locked --release --target $(HOST) --target-dir build/cargo
+	install -D build/cargo/$(HOST)/release/uringtop $@
+
+build/arm64/uringtop: $(SOURCES)
+	cross=$$(scripts/fetch arm64) && \
+	RUSTC="$$cross/rustc" RUSTFLAGS="$(STATIC) -L $$cross/usr/lib/aarch64-linux-gnu" \
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+	CFLAGS_aarch64_unknown_linux_gnu="-isystem $$cross/usr/include" \
+	cargo build --locked --release --target $(ARM64) --target-dir build/arm64/cargo
+	install -D build/arm64/cargo/$(ARM64)/release/uringtop $@
+
+workloads:
+	$(MAKE) -C workloads
+
+workloads-arm64:
+	cross=$$(scripts/fetch arm64) && $(MAKE) -C workloads arm64 \
+		ARM64_FLAGS="-isystem $$cross/usr/include -L$$cross/usr/lib/aarch64-linux-gnu"
+
+test: build workloads workloads-arm64 dist
+	cargo test --locked
+	scripts/as-root $(VENV)/pytest $(PYTEST_FLAGS)
+
+soak: build workloads
+	scripts/as-root $(VENV)/pytest -m soak $(PYTEST_FLAGS)
+
+bench: build workloads
+	scripts/as-root bench/run
+
+lint: lint-shell lint-c lint-python lint-rust
+
+lint-shell:
+	shellcheck --external-sources $(SHELL_SCRIPTS)
+
+lint-c:
+	$(FILES) '*.c' '*.h' | xargs clang-format --dry-run --Werror
+
+# Scripts have no suffix, so ruff and mypy have to be told of them.
+lint-python:
+	$(VENV)/ruff check . $(PYTHON_SCRIPTS)
+	$(VENV)/ruff format --check . $(PYTHON_SCRIPTS)
+	$(VENV)/mypy $$($(FILES) '*.py' ':!tests' ':!lab/tests' ':!notebooks') $(PYTHON_SCRIPTS)
+
+# The Rust workloads are projects of their own, too slow to compile for every check.
+lint-rust:
+	cargo fmt --check
+	$(FILES) 'workloads/*/src/main.rs' | xargs -r rustfmt --check --edition 2024
+	cargo clippy --locked --all-targets -- -D warnings
+
+install: build/uringtop
+	packaging/install build/uringtop '$(PREFIX)' '$(DESTDIR)'
+
+dist: build/uringtop build/arm64/uringtop
+	packaging/dist
+
+clean:
+	rm -rf build
