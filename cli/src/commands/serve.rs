@@ -1,8 +1,122 @@
-//! `uringtop serve`.
+//! `uringtop serve`: the ledger as Prometheus metrics.
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use crate::args::{TargetArgs, parse_duration, parse_interval};
+use crate::exporter::{
+    Account, Grouping, Policy, Scrape, Server, SharedTotals, Totals, drop_privileges, parse_address,
+};
+use crate::session::{Progress, Schedule, Session};
+
+const EXAMPLES: &str = "\
+Examples:
+  uringtop serve                             every io_uring, epoll and AIO user on this host
+  uringtop serve -p $(pidof valkey-server)   one server, by PID
+  uringtop serve --listen :10425             open to other hosts, without authentication
+
+Metrics are at /metrics and health at /healthz.";
+
+/// How often the session is looked after while no scrape comes.
+const TICK: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// IP:PORT to listen on; :PORT means every interface
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:10425", value_parser = parse_address)]
+    listen: SocketAddr,
 
-pub fn run(_args: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("not written yet")
+    /// What gets series of its own [default: pid with -p, otherwise group]
+    #[arg(long, value_name = "WHAT")]
+    by: Option<Grouping>,
+
+    /// Past this many groups or PIDs, the rest are counted under comm="(other)"
+    #[arg(long, value_name = "COUNT", default_value_t = 256)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    max_groups: u32,
+
+    /// Drop a group's series this long after its last process exits
+    #[arg(long, value_name = "SECS", default_value = "5m", value_parser = parse_duration)]
+    expire: Duration,
+
+    /// Become this user (a name or UID[:GID]) after attaching [default for root: 65534, nobody]
+    #[arg(long, value_name = "USER", value_parser = Account::parse)]
+    user: Option<Account>,
+
+    /// Read the kernel's tables this often, besides at every scrape
+    #[arg(short, long, value_name = "SECS", default_value = "1", value_parser = parse_interval)]
+    interval: Duration,
+
+    /// Stop after this long
+    #[arg(short, long, value_name = "SECS", value_parser = parse_duration)]
+    duration: Option<Duration>,
+
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+impl Args {
+    fn policy(&self) -> Policy {
+        let TargetArgs { pids, comm, cgroup, command, .. } = &self.target;
+        let usual = if pids.is_some() { Grouping::Pid } else { Grouping::Group };
+        Policy {
+            grouping: self.by.unwrap_or(usual),
+            only_async_io: pids.is_none()
+                && comm.is_none()
+                && cgroup.is_none()
+                && command.is_empty(),
+            max_groups: self.max_groups as usize,
+            expiry: self.expire,
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    // Binding comes first, so that a port in use starts no command.
+    let server = Server::bind(args.listen)?;
+    let schedule = Schedule { interval: args.interval, count: None, duration: args.duration };
+    let mut session = Session::start(&args.target, schedule)?;
+    let outcome = serve(&args, server, &mut session);
+    let status = session.finish();
+    outcome.map(|()| status)
+}
+
+fn serve(args: &Args, server: Server, session: &mut Session) -> Result<()> {
+    if let Some(warning) = drop_privileges(args.user, !args.target.command.is_empty())? {
+        let _ = writeln!(io::stderr(), "uringtop: {warning}");
+    }
+    let totals = SharedTotals::new(Totals::new(args.policy(), session.probes()));
+    let address = server.address()?;
+    let scrapes = server.start(totals.clone())?;
+    let _ = writeln!(io::stderr(), "uringtop: serving http://{address}/metrics");
+    session.announce();
+    loop {
+        let waiting = wait_for_scrapes(&scrapes, TICK.min(args.interval))?;
+        match session.poll(Duration::ZERO)? {
+            Progress::Waiting => {}
+            Progress::Interval(snapshot) => totals.lock().add(*snapshot),
+            Progress::Ended => return Ok(()),
+        }
+        // Sampling now makes a scrape hold all that happened before it, and keeps rates even.
+        if waiting.iter().any(|scrape| scrape.needs_sample) {
+            let snapshot = session.sample()?;
+            let mut totals = totals.lock();
+            totals.add(snapshot);
+            totals.expire();
+        }
+        waiting.into_iter().for_each(Scrape::proceed);
+    }
+}
+
+fn wait_for_scrapes(scrapes: &Receiver<Scrape>, timeout: Duration) -> Result<Vec<Scrape>> {
+    match scrapes.recv_timeout(timeout) {
+        Ok(first) => Ok(std::iter::once(first).chain(scrapes.try_iter()).collect()),
+        Err(RecvTimeoutError::Timeout) => Ok(Vec::new()),
+        Err(RecvTimeoutError::Disconnected) => bail!("the HTTP server has stopped"),
+    }
 }

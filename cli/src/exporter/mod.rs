@@ -1,1 +1,23 @@
-//! The exporter.
+//! Snapshots as Prometheus metrics.
+//!
+//! `totals` adds each Snapshot to the `group`s, in the shape that `catalog` derives from the
+//! tables. `page` writes them out piece by piece, and `http` serves the pieces.
+
+mod catalog;
+mod container;
+mod group;
+mod http;
+mod page;
+mod privileges;
+mod rows;
+mod status;
+mod totals;
+mod window;
+
+pub use group::Grouping;
+pub use http::{Scrape, Server, parse_address};
+pub use privileges::{Account, drop_privileges};
+pub use totals::{Policy, SharedTotals, Totals};
+
+#[cfg(test)]
+mod tests;

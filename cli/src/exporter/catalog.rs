@@ -1,0 +1,182 @@
+//! The metric families of a group, derived from the tables' schemas.
+
+use std::sync::LazyLock;
+
+use crate::snapshot::{Column, Ledger, Merge, Schema};
+
+/// Histogram bounds, as powers of two of nanoseconds: edges of the kernel's buckets, so that no
+/// count is split. They double from 1 µs to 17 ms, where I/O lives, and quadruple outside.
+pub const BOUND_POWERS: [u32; 21] =
+    [8, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 26, 28, 30, 32, 34];
+
+/// A histogram's cells are one per bound, one for the rest, then these two.
+pub const SUM_CELL: usize = BOUND_POWERS.len() + 1;
+pub const TIMED_CELL: usize = SUM_CELL + 1;
+
+/// The descriptive columns that have few enough values to be labels. A thread's name has not.
+const DESCRIPTIVE_LABELS: [&str; 2] = ["role", "flags"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Counter,
+    Gauge,
+    Histogram,
+}
+
+/// What feeds a family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The column at this position.
+    Column(usize),
+    /// Each row counts as one.
+    Rows,
+    /// The histogram before it, which fills this cell too.
+    Histogram,
+}
+
+#[derive(Debug)]
+pub struct Family {
+    /// Without the `_total` of a counter.
+    pub name: String,
+    pub help: String,
+    pub kind: Kind,
+    /// Whether its cells hold nanoseconds.
+    pub is_time: bool,
+    pub source: Source,
+    /// Its name in `Snapshot::unavailable`.
+    pub measurement: String,
+    /// Position of its first cell in a row.
+    pub cell: usize,
+}
+
+/// The families that share one table's labels.
+#[derive(Debug)]
+pub struct Layout {
+    pub table: &'static str,
+    /// Each label's name and the position of its column.
+    pub labels: Vec<(&'static str, usize)>,
+    pub families: Vec<Family>,
+    /// Cells in a row.
+    pub width: usize,
+}
+
+/// Positions in `LAYOUTS` of the two tables that the exporter keeps itself.
+pub const PROCESSES: usize = Ledger::SCHEMAS.len();
+pub const FINDINGS: usize = PROCESSES + 1;
+
+/// The ledger's tables in their order, then `PROCESSES` and `FINDINGS`.
+pub static LAYOUTS: LazyLock<Vec<Layout>> = LazyLock::new(|| {
+    let own = [
+        Layout::tally("processes", &["model"], "Living processes, by how they do their I/O."),
+        Layout::tally("findings", &["id", "severity"], "1 if raised in the last minute."),
+    ];
+    Ledger::SCHEMAS.iter().map(|schema| Layout::of(schema)).chain(own).collect()
+});
+
+impl Layout {
+    fn of(schema: &Schema) -> Self {
+        let mut layout = Self::empty(schema.name);
+        for (position, column) in schema.columns.iter().enumerate() {
+            match (column.kind, column.merge) {
+                // Ring and thread ids are unbounded: their rows are added up, and counted.
+                ("id", Merge::Key) => layout.count_rows(schema.help),
+                ("count" | "seconds" | "histogram", _) => layout.export(position, column),
+                (_, merge) if merge == Merge::Key || DESCRIPTIVE_LABELS.contains(&column.name) => {
+                    layout.labels.push((column.name, position));
+                }
+                _ => {}
+            }
+        }
+        layout
+    }
+
+    fn tally(table: &'static str, labels: &[&'static str], help: &str) -> Self {
+        let mut layout = Self::empty(table);
+        layout.labels = labels.iter().copied().zip(0..).collect();
+        layout.count_rows(help);
+        layout
+    }
+
+    fn empty(table: &'static str) -> Self {
+        Self { table, labels: Vec::new(), families: Vec::new(), width: 0 }
+    }
+
+    fn count_rows(&mut self, help: &str) {
+        self.families.push(Family {
+            name: format!("uringtop_{}", self.table),
+            help: help.into(),
+            kind: Kind::Gauge,
+            is_time: false,
+            source: Source::Rows,
+            measurement: self.table.into(),
+            cell: self.width,
+        });
+        self.width += 1;
+    }
+
+    fn export(&mut self, position: usize, column: &Column) {
+        let stem = match column.name {
+            "count" => format!("uringtop_{}", self.table),
+            name => format!("uringtop_{}_{name}", self.table),
+        };
+        let kind = match (column.kind, column.merge) {
+            ("histogram", _) => Kind::Histogram,
+            (_, Merge::Sum) => Kind::Counter,
+            _ => Kind::Gauge,
+        };
+        let is_time = column.kind != "count";
+        let unit = if is_time && !stem.ends_with("_seconds") { "_seconds" } else { "" };
+        let measurement = format!("{}.{}", self.table, column.name);
+        self.families.push(Family {
+            name: format!("{stem}{unit}"),
+            help: column.help.into(),
+            kind,
+            is_time,
+            source: Source::Column(position),
+            measurement: measurement.clone(),
+            cell: self.width,
+        });
+        if kind == Kind::Histogram {
+            self.width += TIMED_CELL;
+            self.families.push(Family {
+                name: format!("{stem}_timed"),
+                help: format!("Events really timed for {stem}{unit}, which may be sampled."),
+                kind: Kind::Counter,
+                is_time: false,
+                source: Source::Histogram,
+                measurement,
+                cell: self.width,
+            });
+        }
+        self.width += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::exporter::group::LABELS;
+
+    #[test]
+    fn every_table_is_exported_under_names_of_its_own() {
+        let mut names = BTreeSet::new();
+        for layout in LAYOUTS.iter() {
+            assert!(!layout.families.is_empty(), "{} has no metric", layout.table);
+            for family in &layout.families {
+                assert!(names.insert(&family.name), "{} is used twice", family.name);
+            }
+        }
+    }
+
+    #[test]
+    fn no_table_has_a_label_that_is_taken() {
+        for layout in LAYOUTS.iter() {
+            for (label, _) in &layout.labels {
+                let taken = LABELS.contains(label) || ["le", "job", "instance"].contains(label);
+                assert!(!taken, "{}.{label} needs another name", layout.table);
+            }
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! From constructed Snapshots to the text of the page.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::page::{Format, Page};
+use super::*;
+use crate::snapshot::{
+    Completions, Cpu, Histogram, Model, Nanos, Path, Pending, Process, Requests, Rings, Snapshot,
+    Threads,
+};
+
+const POLICY: Policy = Policy {
+    grouping: Grouping::Group,
+    only_async_io: true,
+    max_groups: 1000,
+    expiry: Duration::from_secs(3),
+};
+
+struct Exporter(SharedTotals);
+
+impl Exporter {
+    fn new(policy: Policy) -> Self {
+        Self(SharedTotals::new(Totals::new(policy, vec![("sched_switch", true)])))
+    }
+
+    /// Adds one second in which these processes were seen.
+    fn add(&self, processes: impl IntoIterator<Item = Process>) {
+        let processes = processes.into_iter().collect();
+        self.0.lock().add(Snapshot {
+            seconds: Nanos::from_seconds(1.0),
+            processes,
+            ..Snapshot::default()
+        });
+    }
+
+    fn text(&self, format: Format) -> String {
+        self.0.lock().expire();
+        Page::new(self.0.clone(), format).map(Result::unwrap).collect()
+    }
+
+    fn scrape(&self) -> BTreeMap<String, f64> {
+        series(&self.text(Format::Classic))
+    }
+
+    fn get(&self, series: &str) -> Option<f64> {
+        self.scrape().get(series).copied()
+    }
+
+    fn nops(&self, comm: &str) -> Option<f64> {
+        self.get(&format!(r#"uringtop_requests_total{{comm="{comm}",op="nop"}}"#))
+    }
+}
+
+fn series(text: &str) -> BTreeMap<String, f64> {
+    let mut series = BTreeMap::new();
+    for line in text.lines().filter(|line| !line.starts_with('#')) {
+        let (name, value) = line.rsplit_once(' ').unwrap();
+        assert_eq!(series.insert(name.into(), value.parse().unwrap()), None, "{name} is repeated");
+    }
+    series
+}
+
+fn process(pid: u32, comm: &str, nops: u64) -> Process {
+    let mut process =
+        Process { pid, comm: comm.into(), model: Model::IoUring, ..Process::default() };
+    process.requests.add(Requests { op: "nop".into(), count: nops });
+    process
+}
+
+fn exited(process: Process) -> Process {
+    Process { exited: true, ..process }
+}
+
+#[test]
+fn a_group_keeps_the_counts_of_its_dead_until_it_expires() {
+    let exporter = Exporter::new(POLICY);
+    let living = r#"uringtop_processes{comm="a",model="io_uring"}"#;
+    exporter.add([process(1, "a", 5), exited(process(2, "a", 7))]);
+    assert_eq!((exporter.nops("a"), exporter.get(living)), (Some(12.0), Some(1.0)));
+    exporter.add([exited(process(1, "a", 1))]);
+    (0..2).for_each(|_| exporter.add([]));
+    assert_eq!((exporter.nops("a"), exporter.get(living)), (Some(13.0), Some(0.0)));
+    exporter.add([]);
+    assert_eq!(exporter.nops("a"), None);
+    assert_eq!(exporter.get("uringtop_groups_expired_total"), Some(1.0));
+}
+
+#[test]
+fn a_group_that_returns_between_two_scrapes_does_not_fall() {
+    let exporter = Exporter::new(POLICY);
+    exporter.add([exited(process(1, "a", 5))]);
+    assert_eq!(exporter.nops("a"), Some(5.0));
+    (0..10).for_each(|_| exporter.add([]));
+    exporter.add([process(2, "a", 1)]);
+    assert_eq!(exporter.nops("a"), Some(6.0));
+}
+
+#[test]
+fn groups_past_the_limit_are_folded_until_there_is_room() {
+    let exporter = Exporter::new(Policy { max_groups: 1, ..POLICY });
+    let mut busy = process(3, "busy", 1);
+    busy.cpu.add(Cpu { seconds: Nanos(9), ..Cpu::default() });
+    exporter.add([process(1, "a", 10), exited(process(2, "b", 100)), busy]);
+    assert_eq!((exporter.nops("busy"), exporter.nops("(other)")), (Some(1.0), Some(110.0)));
+    (0..3).for_each(|_| exporter.add([process(1, "a", 10)]));
+    assert_eq!(exporter.get("uringtop_groups_folded_total"), Some(2.0));
+    exporter.add([process(1, "a", 10)]);
+    assert_eq!((exporter.nops("a"), exporter.nops("(other)")), (Some(10.0), Some(140.0)));
+}
+
+#[test]
+fn a_host_exports_a_process_from_its_first_asynchronous_io_on() {
+    let exporter = Exporter::new(POLICY);
+    let plain = || Process { model: Model::Other, ..process(1, "a", 1) };
+    exporter.add([plain()]);
+    assert_eq!(exporter.nops("a"), None);
+    exporter.add([process(1, "a", 1)]);
+    exporter.add([plain()]);
+    assert_eq!(exporter.nops("a"), Some(2.0));
+}
+
+#[test]
+fn rings_and_threads_are_added_up_and_gauges_follow_the_latest_snapshot() {
+    let exporter = Exporter::new(POLICY);
+    let server = |pid, in_flight, age| {
+        let mut server = process(pid, "a", 1);
+        for id in [pid, pid + 10] {
+            let flags = vec!["SQPOLL".into(), "SQ_AFF".into()];
+            server.rings.add(Rings { id, flags, requests: 1, in_flight, ..Rings::default() });
+            server.threads.add(Threads { tid: id, name: "iou-wrk-7".into(), ..Threads::default() });
+        }
+        server.pending.add(Pending { oldest_seconds: Nanos(age), ..Pending::default() });
+        server
+    };
+    exporter.add([server(1, 9, 9_000_000_000)]);
+    exporter.add([server(1, 2, 2_000_000_000), server(2, 3, 1_000_000_000)]);
+    let rings =
+        |name| exporter.get(&format!(r#"uringtop_{name}{{comm="a",flags="SQPOLL,SQ_AFF"}}"#));
+    assert_eq!(rings("rings"), Some(4.0));
+    assert_eq!(rings("rings_in_flight"), Some(10.0));
+    assert_eq!(rings("rings_requests_total"), Some(6.0));
+    assert_eq!(exporter.get(r#"uringtop_threads{comm="a",role="app"}"#), Some(4.0));
+    let oldest = r#"uringtop_pending_oldest_seconds{comm="a",op="",path="other"}"#;
+    assert_eq!(exporter.get(oldest), Some(2.0));
+    assert!(!exporter.text(Format::Classic).contains("iou-wrk-7"));
+}
+
+fn reader(durations: &[u64]) -> Process {
+    let mut latency = Histogram::default();
+    durations.iter().for_each(|&nanos| latency.record(Nanos(nanos), 1));
+    let row = Completions { op: "read".into(), path: Path::Irq, latency, ..Completions::default() };
+    let mut reader = process(1, "a", 1);
+    reader.completions.add(row);
+    reader
+}
+
+#[test]
+fn a_histogram_splits_at_its_bounds() {
+    let exporter = Exporter::new(POLICY);
+    exporter.add([reader(&[1023, 1025, 2047, 60_000_000_000])]);
+    let get = |suffix: &str, bound: &str| {
+        let labels = format!(r#"comm="a",op="read",path="irq"{bound}"#);
+        exporter.get(&format!("uringtop_completions_latency_{suffix}{{{labels}}}")).unwrap()
+    };
+    let bounds = ["2.56e-07", "1.024e-06", "2.048e-06", "17.179869184", "+Inf"];
+    let counts = bounds.map(|bound| get("seconds_bucket", &format!(r#",le="{bound}""#)));
+    assert_eq!(counts, [0.0, 1.0, 3.0, 3.0, 4.0]);
+    assert_eq!((get("seconds_sum", ""), get("timed_total", "")), (60.000004095, 4.0));
+}
+
+#[test]
+fn time_keeps_adding_up_past_64_bits_of_nanoseconds() {
+    let exporter = Exporter::new(POLICY);
+    let mut sleeper = process(1, "a", 1);
+    sleeper.cpu.add(Cpu { seconds: Nanos::from_seconds(1e10), ..Cpu::default() });
+    (0..4).for_each(|_| exporter.add([sleeper.clone()]));
+    assert_eq!(exporter.get(r#"uringtop_cpu_seconds_total{comm="a",role="app"}"#), Some(4e10));
+}
+
+#[test]
+fn what_is_unavailable_is_left_out() {
+    let exporter = Exporter::new(POLICY);
+    let unavailable = ["requests", "completions.latency"].map(|name| (name.into(), "why".into()));
+    let (processes, unavailable) = (vec![reader(&[5])], unavailable.into());
+    exporter.0.lock().add(Snapshot { processes, unavailable, ..Snapshot::default() });
+    let text = exporter.text(Format::Classic);
+    assert!(!text.contains("uringtop_requests") && !text.contains("uringtop_completions_latency"));
+    assert!(text.contains("uringtop_completions_total{"));
+    assert_eq!(exporter.get(r#"uringtop_unavailable{measurement="requests"}"#), Some(1.0));
+}
+
+#[test]
+fn any_name_stays_inside_its_label() {
+    let exporter = Exporter::new(POLICY);
+    exporter.add([process(1, "a\"} 1\n\\", 3), process(2, "", 4)]);
+    assert_eq!(exporter.nops(r#"a\"} 1\\x0a\\"#), Some(3.0));
+    assert_eq!(exporter.get(r#"uringtop_requests_total{op="nop"}"#), Some(4.0));
+}
+
+#[test]
+fn a_page_of_many_pieces_stays_whole_while_groups_come_and_go() {
+    for format in [Format::Classic, Format::OpenMetrics] {
+        let exporter = Exporter::new(Policy { grouping: Grouping::Pid, ..POLICY });
+        let servers = |extra| (0..600).chain([extra]).map(|pid| process(pid, "a", 1));
+        exporter.add(servers(600));
+        let mut text = String::new();
+        for (piece, extra) in Page::new(exporter.0.clone(), format).zip(601..) {
+            text += &piece.unwrap();
+            exporter.add(servers(extra));
+            exporter.0.lock().expire();
+        }
+        let series = series(&text);
+        for pid in 0..600 {
+            let name = format!(r#"uringtop_requests_total{{comm="a",pid="{pid}",op="nop"}}"#);
+            assert!(series.contains_key(&name), "{name}");
+        }
+        assert_eq!(text.matches("# TYPE uringtop_requests").count(), 1);
+        assert_eq!(text.ends_with("# EOF\n"), format == Format::OpenMetrics);
+    }
+}
