@@ -1,8 +1,46 @@
-//! `uringtop stat`.
+//! `uringtop stat`: one summary of the whole measurement.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::args::{TargetArgs, parse_duration};
+use crate::findings;
+use crate::session::{Schedule, Session};
+use crate::snapshot::Snapshot;
+use crate::text::OutputArgs;
+
+/// Reading this often frees the kernel's slots of exited processes and samples what is in flight.
+const INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Stop after this long [default: when the target exits, or at Ctrl-C]
+    #[arg(short, long, value_name = "SECS", value_parser = parse_duration)]
+    duration: Option<Duration>,
 
-pub fn run(_args: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("not written yet")
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let mut output = args.output.open()?;
+    let schedule = Schedule { interval: INTERVAL, count: None, duration: args.duration };
+    let diverted = output.divert_command()?;
+    let mut session = Session::start(&args.target, schedule)?;
+    drop(diverted);
+    session.announce();
+
+    let mut total = Snapshot::default();
+    while let Some(interval) = session.next_interval()? {
+        total.merge(&interval);
+    }
+    // The command ends first, so that its last words do not land inside the summary.
+    let status = session.finish();
+    total.findings = findings::evaluate(&total);
+    output.summary(&total)?;
+    Ok(output.exit_status(status))
 }

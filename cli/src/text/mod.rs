@@ -1,10 +1,13 @@
-//! Snapshots as plain text.
+//! Snapshots as plain text, and the figures and table layouts that the live view shares.
 
-use std::io::{self, Write};
+pub mod figures;
+pub mod format;
+pub mod grid;
+mod output;
+mod redirect;
+mod summary;
+pub mod tables;
 
-use crate::snapshot::Snapshot;
-
-/// The totals of a whole period, as `stat` and `report` print them.
-pub fn write_summary(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
-    writeln!(out, "{snapshot:#?}")
-}
+pub use output::{Gate, Output, OutputArgs};
+pub use redirect::Redirect;
+pub use summary::{evidence, lost_events, unavailable_tables};

@@ -1,0 +1,156 @@
+//! Numbers and names as people read them. Everything here is ASCII but the names themselves.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::snapshot::Nanos;
+
+/// Stands where a figure was not measured.
+pub const UNAVAILABLE: &str = "n/a";
+
+/// Every digit: `1,234,567`.
+pub fn exact(count: u64) -> String {
+    let digits = count.to_string();
+    let mut text = String::with_capacity(digits.len() * 4 / 3);
+    for (index, digit) in digits.char_indices() {
+        if index > 0 && (digits.len() - index) % 3 == 0 {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
+}
+
+/// About three digits in at most five characters: `0.031`, `12`, `4.56k`.
+pub fn short(value: f64) -> String {
+    if value > 0.0 && value < 0.0995 {
+        return if value < 0.0005 { "<.001".into() } else { format!("{value:.3}") };
+    }
+    if value < 999.5 && value.fract() == 0.0 {
+        return format!("{value:.0}");
+    }
+    scaled(value, 1000.0, &["", "k", "M", "G", "T", "P", "E"])
+}
+
+/// A number of events per second, where hundredths are noise.
+pub fn rate(value: f64) -> String {
+    if (0.95..999.5).contains(&value) { format!("{value:.0}") } else { short(value) }
+}
+
+pub fn bytes(value: f64) -> String {
+    if value < 999.5 {
+        return format!("{value:.0}B");
+    }
+    scaled(value, 1000.0, &["B", "kB", "MB", "GB", "TB", "PB", "EB"])
+}
+
+pub fn duration(time: Nanos) -> String {
+    let whole = time.0 / 1_000_000_000;
+    match time.0 {
+        0 => "0".into(),
+        1..1000 => format!("{}ns", time.0),
+        _ if whole < 600 => scaled(time.0 as f64, 1000.0, &["ns", "us", "ms", "s"]),
+        _ if whole < 3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        _ => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
+    }
+}
+
+/// A fraction as a percentage. Only a true zero reads `0%`.
+pub fn percent(fraction: f64) -> String {
+    match fraction * 100.0 {
+        0.0 => "0%".into(),
+        ..0.05 => "<.1%".into(),
+        value @ ..9.95 => format!("{value:.1}%"),
+        value => format!("{value:.0}%"),
+    }
+}
+
+/// `2026-01-01 12:00:00`, in UTC.
+pub fn timestamp(epoch_ns: u64) -> String {
+    let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_nanos(epoch_ns));
+    time.to_string().replace('T', " ").replace('Z', "")
+}
+
+/// `1 process`, `2 processes`.
+pub fn counted(count: u64, one: &str, several: &str) -> String {
+    format!("{} {}", exact(count), if count == 1 { one } else { several })
+}
+
+fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
+    let mut unit = 0;
+    while value >= 999.5 && unit + 1 < units.len() {
+        value /= step;
+        unit += 1;
+    }
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$}{}", units[unit])
+}
+
+/// Cuts `text` to `width` columns, marking the cut with `~`.
+pub fn clip(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.into();
+    }
+    let mut used = 0;
+    let fits = |character: &char| {
+        used += character.width().unwrap_or(0);
+        used < width
+    };
+    text.chars().take_while(fits).chain((width > 0).then_some('~')).collect()
+}
+
+/// Exactly `width` columns, whatever the width of each character.
+pub fn pad(text: &str, width: usize, right_aligned: bool) -> String {
+    let text = clip(text, width);
+    let spaces = " ".repeat(width.saturating_sub(text.width()));
+    if right_aligned { spaces + &text } else { text + &spaces }
+}
+
+/// Breaks `text` at spaces into lines of at most `width` columns, longer words aside.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.width() + 1 + word.width() <= width => {
+                line.push(' ');
+                line.push_str(word);
+            }
+            _ => lines.push(word.into()),
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_keep_three_digits_across_unit_edges() {
+        let values = [0.0, 0.0001, 0.031, 0.5, 7.0, 9.996, 999.4, 999.6, 45_678.0, 999_999.0];
+        let expected =
+            ["0", "<.001", "0.031", "0.50", "7", "10.0", "999", "1.00k", "45.7k", "1.00M"];
+        assert_eq!(values.map(short), expected);
+        assert_eq!([0, 999, 1000, 1_234_567].map(exact), ["0", "999", "1,000", "1,234,567"]);
+    }
+
+    #[test]
+    fn durations_pick_their_unit() {
+        let times = [0, 999, 1500, 999_700, 12_000_000_000, 601_000_000_000, 7_260_000_000_000];
+        let expected = ["0", "999ns", "1.50us", "1.00ms", "12.0s", "10m01s", "2h01m"];
+        assert_eq!(times.map(Nanos).map(duration), expected);
+    }
+
+    #[test]
+    fn a_small_share_is_not_shown_as_zero() {
+        assert_eq!([0.0, 1e-6, 0.012, 2.5].map(percent), ["0%", "<.1%", "1.2%", "250%"]);
+    }
+
+    #[test]
+    fn wide_characters_keep_columns_aligned() {
+        assert_eq!(pad("日本語サーバ", 6, false), "日本~ ");
+        assert_eq!(pad("é", 3, true), "  é");
+        assert_eq!(wrap("one two three", 7), ["one two", "three"]);
+    }
+}

@@ -1,0 +1,204 @@
+//! Where results go, in which form, and what the findings in them do to the exit status.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::grid::{Period, Scale};
+use super::redirect::Redirect;
+use super::summary::{Limits, write_page};
+use crate::args::parse_severity;
+use crate::snapshot::{Finding, Severity, Snapshot};
+
+const FAIL_ON_STATUS: u8 = 3;
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// Print JSON, one Snapshot per line; a COMMAND's standard output then goes to standard error
+    #[arg(long)]
+    pub json: bool,
+
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Print every process and row, where the text would stop at the busiest
+    #[arg(long)]
+    pub all: bool,
+
+    /// Exit with status 3 on a finding this severe or worse: info, warn or critical
+    #[arg(long, value_name = "SEVERITY", value_parser = parse_severity)]
+    pub fail_on: Option<Severity>,
+}
+
+impl OutputArgs {
+    /// None for standard output.
+    pub fn file(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| *path != Path::new("-"))
+    }
+
+    /// Fails now if the file cannot be written. Its old content stays until there is a result.
+    pub fn open(&self) -> Result<Output> {
+        let file = self.file().map(ResultFile::open).transpose()?;
+        let limits = if self.all { Limits::NONE } else { Limits::READABLE };
+        Ok(Output { file, json: self.json, limits, gate: Gate::new(self.fail_on) })
+    }
+}
+
+pub struct Output {
+    file: Option<ResultFile>,
+    json: bool,
+    limits: Limits,
+    gate: Gate,
+}
+
+impl Output {
+    /// Prints a whole period's totals. The caller has evaluated its findings.
+    pub fn summary(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.print(Period { snapshot, scale: Scale::Totals })
+    }
+
+    /// Prints one interval of many, as rates.
+    pub fn interval(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.print(Period { snapshot, scale: Scale::Rates })
+    }
+
+    /// Hold this while a command starts, so that it cannot write into our JSON.
+    pub fn divert_command(&self) -> io::Result<Option<Redirect>> {
+        let shared = self.json && self.file.is_none();
+        shared.then(|| Redirect::new(io::stdout(), io::stderr())).transpose()
+    }
+
+    pub fn exit_status(&self, command_status: u8) -> u8 {
+        self.gate.exit_status(command_status)
+    }
+
+    fn print(&mut self, period: Period) -> Result<()> {
+        self.gate.observe(period.snapshot);
+        let (json, limits) = (self.json, self.limits);
+        let write = |out: &mut dyn Write| {
+            let mut out = BufWriter::with_capacity(1 << 16, out);
+            if json {
+                serde_json::to_writer(&mut out, period.snapshot)?;
+            } else {
+                write_page(&mut out, period, limits)?;
+            }
+            if json || period.scale == Scale::Rates {
+                writeln!(out)?;
+            }
+            out.flush()
+        };
+        match &mut self.file {
+            None => write(&mut io::stdout().lock()).context("cannot write to standard output"),
+            Some(result) => (result.begin().and_then(|file| write(file)))
+                .with_context(|| format!("cannot write {}", result.path.display())),
+        }
+    }
+}
+
+/// `--fail-on`: remembers the worst finding that reached the threshold.
+pub struct Gate {
+    threshold: Option<Severity>,
+    tripped_by: Option<Finding>,
+}
+
+impl Gate {
+    pub fn new(threshold: Option<Severity>) -> Self {
+        Self { threshold, tripped_by: None }
+    }
+
+    pub fn observe(&mut self, snapshot: &Snapshot) {
+        let Some(threshold) = self.threshold else { return };
+        let reached = snapshot.findings.iter().filter(|finding| finding.severity >= threshold);
+        let worst = reached.chain(&self.tripped_by).max_by_key(|finding| finding.severity);
+        self.tripped_by = worst.cloned();
+    }
+
+    /// A command's own failure comes before the gate's.
+    pub fn exit_status(&self, command_status: u8) -> u8 {
+        let Some(Finding { id, severity, pid, .. }) = &self.tripped_by else {
+            return command_status;
+        };
+        let _ =
+            writeln!(io::stderr(), "uringtop: --fail-on tripped by {id} ({severity}, pid {pid})");
+        if command_status == 0 { FAIL_ON_STATUS } else { command_status }
+    }
+}
+
+struct ResultFile {
+    path: PathBuf,
+    file: File,
+    created: bool,
+    begun: bool,
+}
+
+impl ResultFile {
+    fn open(path: &Path) -> Result<Self> {
+        let created = fs::symlink_metadata(path).is_err();
+        let file = File::options().write(true).create(true).truncate(false).open(path);
+        let file = file.with_context(|| {
+            format!("cannot write {}; give -o a file in a writable directory", path.display())
+        })?;
+        Ok(Self { path: path.into(), file, created, begun: false })
+    }
+
+    fn begin(&mut self) -> io::Result<&mut File> {
+        if !std::mem::replace(&mut self.begun, true) && self.file.metadata()?.is_file() {
+            self.file.set_len(0)?;
+        }
+        Ok(&mut self.file)
+    }
+}
+
+impl Drop for ResultFile {
+    fn drop(&mut self) {
+        if self.created && !self.begun {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn json_to(path: &Path) -> Result<Output> {
+        OutputArgs { json: true, output: Some(path.into()), ..Default::default() }.open()
+    }
+
+    #[test]
+    fn a_run_without_a_result_leaves_the_directory_as_it_was() {
+        let directory = tempfile::tempdir().unwrap();
+        let (old, new) = (directory.path().join("old"), directory.path().join("new"));
+        fs::write(&old, "earlier result").unwrap();
+        drop((json_to(&old).unwrap(), json_to(&new).unwrap()));
+        assert_eq!(fs::read_to_string(&old).unwrap(), "earlier result");
+        assert!(!new.exists());
+    }
+
+    #[test]
+    fn a_result_replaces_a_longer_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "x".repeat(10_000)).unwrap();
+        json_to(file.path()).unwrap().summary(&Snapshot::default()).unwrap();
+        let read: Snapshot = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        assert_eq!(read, Snapshot::default());
+    }
+
+    #[test]
+    fn the_gate_stays_tripped_and_yields_to_a_failed_command() {
+        let finding = Finding { severity: Severity::Warn, ..Finding::default() };
+        let warned = Snapshot { findings: vec![finding], ..Snapshot::default() };
+        for (threshold, expected) in
+            [(Severity::Info, 3), (Severity::Warn, 3), (Severity::Critical, 0)]
+        {
+            let mut gate = Gate::new(Some(threshold));
+            gate.observe(&warned);
+            gate.observe(&Snapshot::default());
+            assert_eq!((gate.exit_status(0), gate.exit_status(7)), (expected, 7));
+        }
+    }
+}
