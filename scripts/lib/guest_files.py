@@ -58,9 +58,8 @@ def kernel_files(name: str) -> Path:
 
 def newest_release(kernel: Kernel, names: list[str]) -> tuple[str, list[str]]:
     """The latest release of a series that is there in full, and the packages that hold it."""
-    pattern = (
-        rf"linux-(?:image|binary)-({re.escape(kernel.series)}\.\d+[-+][\w.]+-{kernel.architecture})"
-    )
+    wanted = rf"{re.escape(kernel.series)}\.\d+[-+][\w.]+-{kernel.architecture}"
+    pattern = f"linux-(?:image|binary)-({wanted})"
     releases = {match[1] for name in names if (match := re.fullmatch(pattern, name))}
     for release in sorted(releases, key=lambda text: [*map(int, re.findall(r"\d+", text))])[::-1]:
         # From 7.2 on, Debian ships the image and the modules apart.

@@ -80,11 +80,11 @@ class Guest:
         shutil.copy(tools / "bin/busybox", root / "vm")
         (root / "vm/init").rename(root / "init")
         settings = {
-            "boot_modules": " ".join(copy_boot_modules(kernel, root)),
-            "checkout": str(CHECKOUT),
-            "kernel": str(kernel.resolve()),
-            "tools": str(tools.resolve()),
-            "foreign": "" if MACHINES[self.architecture] == platform.machine() else "yes",
+            "BOOT_MODULES": " ".join(copy_boot_modules(kernel, root)),
+            "CHECKOUT": str(CHECKOUT),
+            "KERNEL": str(kernel.resolve()),
+            "TOOLS": str(tools.resolve()),
+            "FOREIGN": "" if MACHINES[self.architecture] == platform.machine() else "yes",
         }
         passed = [f"{name}={os.environ[name]}" for name in PASSED_VARIABLES if name in os.environ]
         job = [f"{name}={shlex.quote(value)}" for name, value in settings.items()]
