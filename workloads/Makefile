@@ -8,7 +8,7 @@ ARM64_CC ?= aarch64-linux-gnu-gcc
 ARM64_FLAGS ?=
 
 CFLAGS ?= -O2 -g
-PROJECT_FLAGS := -std=gnu17 -D_GNU_SOURCE -Wall -Wextra -Werror -fno-omit-frame-pointer -pthread -I.
+PROJECT_FLAGS := -std=gnu17 -D_GNU_SOURCE -Wall -Wextra -Werror -Wno-psabi -fno-omit-frame-pointer -pthread -I.
 LDLIBS := -luring
 
 NAMES := $(filter-out common,$(patsubst %/,%,$(sort $(dir $(wildcard */*.c)))))

@@ -53,7 +53,7 @@ static inline void sleep_us(long microseconds)
 /* Zeroed, resident and aligned for O_DIRECT. */
 static inline void *page_aligned(size_t size)
 {
-    void *memory;
+    void *memory = NULL;
     URING(-posix_memalign(&memory, 4096, size));
     return memset(memory, 0, size);
 }

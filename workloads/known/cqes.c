@@ -1,0 +1,177 @@
+/* Requests whose CQEs are not one each, or not successes. */
+#include <poll.h>
+
+#include "known.h"
+
+#define UNKNOWN_SQE_FLAG 0x80
+
+static char byte;
+
+static void expect(struct io_uring_cqe cqe, int result)
+{
+    if (cqe.res != result)
+        errx(1, "a request ended with %d instead of %d", cqe.res, result);
+}
+
+SCENARIO(multishot, "n=200 op=recv", "One multishot recv or poll that fires n times, then ends.")
+{
+    int ends[2];
+    long n = number("n");
+    bool polling = chosen("op", "poll");
+    open_channel("unix", ends);
+    struct io_uring *ring = open_ring(2, 16, 0);
+    begin();
+    if (polling) {
+        io_uring_prep_poll_multishot(next_sqe(ring), ends[0], POLLIN);
+    } else {
+        io_uring_prep_provide_buffers(next_sqe(ring), malloc(n + 1), 1, n + 1, 0, 0);
+        submit(ring);
+        reap(ring, 1);
+        struct io_uring_sqe *sqe = next_sqe(ring);
+        io_uring_prep_recv_multishot(sqe, ends[0], NULL, 0, 0);
+        sqe->flags |= IOSQE_BUFFER_SELECT;
+        sqe->buf_group = 0;
+    }
+    submit(ring);
+    for (long i = 0; i < n; i++) {
+        put_byte(ends[1]);
+        if (!(reap(ring, 1).flags & IORING_CQE_F_MORE))
+            errx(1, "the multishot request ended early");
+        if (polling)
+            get_byte(ends[0]);
+    }
+    io_uring_prep_cancel_fd(next_sqe(ring), ends[0], 0);
+    submit(ring);
+    reap(ring, 2);
+    return n;
+}
+
+SCENARIO(overflow, "n=100 cq=8", "NOPs that nobody reaps until all are done.")
+{
+    struct io_uring *ring = open_ring(4, number("cq"), 0);
+    begin();
+    for (long i = 0; i < number("n"); i++) {
+        prepare_nop(next_sqe(ring), i);
+        submit(ring);
+    }
+    reap(ring, number("n"));
+    return number("n");
+}
+
+SCENARIO(skip, "n=100", "Three NOPs that skip their CQEs and one that does not, n times.")
+{
+    struct io_uring *ring = open_ring(4, 0, 0);
+    begin();
+    for (long i = 0; i < number("n"); i++) {
+        for (int member = 0; member < 4; member++) {
+            struct io_uring_sqe *sqe = next_sqe(ring);
+            prepare_nop(sqe, i);
+            sqe->flags |= member < 3 ? IOSQE_CQE_SKIP_SUCCESS : 0;
+        }
+        submit(ring);
+        reap(ring, 1);
+    }
+    return number("n");
+}
+
+SCENARIO(links, "n=100 head=nop", "Chains of a head and two NOPs. head=nop, recv or failing.")
+{
+    int ends[2];
+    open_channel("unix", ends);
+    struct io_uring *ring = open_ring(4, 0, 0);
+    begin();
+    for (long i = 0; i < number("n"); i++) {
+        for (int member = 0; member < 3; member++) {
+            struct io_uring_sqe *sqe = next_sqe(ring);
+            if (member || chosen("head", "nop"))
+                prepare_nop(sqe, i);
+            else
+                io_uring_prep_recv(sqe, chosen("head", "recv") ? ends[0] : -1, &byte, 1, 0);
+            sqe->flags |= member < 2 ? IOSQE_IO_LINK : 0;
+        }
+        submit(ring);
+        if (chosen("head", "recv"))
+            put_byte(ends[1]);
+        reap(ring, 3);
+    }
+    return number("n");
+}
+
+SCENARIO(deadline, "n=30", "Reads that their linked timeouts cancel.")
+{
+    int ends[2];
+    struct __kernel_timespec limit = {.tv_nsec = 1000000};
+    open_channel("unix", ends);
+    struct io_uring *ring = open_ring(2, 0, 0);
+    begin();
+    for (long i = 0; i < number("n"); i++) {
+        struct io_uring_sqe *sqe = next_sqe(ring);
+        io_uring_prep_recv(sqe, ends[0], &byte, 1, 0);
+        sqe->flags |= IOSQE_IO_LINK;
+        sqe->user_data = 2 * i;
+        sqe = next_sqe(ring);
+        io_uring_prep_link_timeout(sqe, &limit, 0);
+        sqe->user_data = 2 * i + 1;
+        submit(ring);
+        reap(ring, 2);
+    }
+    return number("n");
+}
+
+SCENARIO(cancel, "n=100", "Reads that wait and are cancelled.")
+{
+    int ends[2];
+    open_channel("unix", ends);
+    struct io_uring *ring = open_ring(2, 0, 0);
+    begin();
+    for (long i = 0; i < number("n"); i++) {
+        io_uring_prep_recv(next_sqe(ring), ends[0], &byte, 1, 0);
+        submit(ring);
+        io_uring_prep_cancel_fd(next_sqe(ring), ends[0], 0);
+        submit(ring);
+        reap(ring, 2);
+    }
+    return number("n");
+}
+
+SCENARIO(zerocopy, "n=100", "Zero-copy sends of one byte: a result and a notification each.")
+{
+    int ends[2];
+    open_channel("udp", ends);
+    struct io_uring *ring = open_ring(2, 0, 0);
+    begin();
+    for (long i = 0; i < number("n"); i++) {
+        io_uring_prep_send_zc(next_sqe(ring), ends[1], &byte, 1, 0, 0);
+        submit(ring);
+        get_byte(ends[0]);
+        reap(ring, 2);
+    }
+    return number("n");
+}
+
+SCENARIO(malformed, "n=100", "NOPs with an unknown flag, which fail in preparation.")
+{
+    struct io_uring *ring = open_ring(1, 0, 0);
+    begin();
+    for (long i = 0; i < number("n"); i++) {
+        struct io_uring_sqe *sqe = next_sqe(ring);
+        prepare_nop(sqe, i);
+        sqe->flags = UNKNOWN_SQE_FLAG;
+        submit(ring);
+        expect(reap(ring, 1), -EINVAL);
+    }
+    return number("n");
+}
+
+SCENARIO(message, "n=100", "msg_ring: one CQE on each of two rings.")
+{
+    struct io_uring *from = open_ring(1, 0, 0), *to = open_ring(1, 0, 0);
+    begin();
+    for (long i = 0; i < number("n"); i++) {
+        io_uring_prep_msg_ring(next_sqe(from), to->ring_fd, 7, i, 0);
+        submit(from);
+        expect(reap(from, 1), 0);
+        expect(reap(to, 1), 7);
+    }
+    return number("n");
+}

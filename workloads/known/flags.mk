@@ -1,0 +1,2 @@
+# Static, to run in guests and bare containers.
+$(OUT)/known: LDFLAGS += -static

@@ -1,0 +1,111 @@
+/* System calls, and the ways to leave a CPU and be woken. */
+#include <linux/futex.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/epoll.h>
+
+#include "known.h"
+
+SCENARIO(getppid, "n=1000 failing=0", "getppid calls, then `failing` calls of fchdir(-1).")
+{
+    long n = number("n");
+    begin();
+    for (long i = 0; i < n; i++)
+        syscall(SYS_getppid);
+    for (long i = number("failing"); i > 0; i--)
+        syscall(SYS_fchdir, -1);
+    return n;
+}
+
+/* Keeps this CPU busy with another process, which an interrupt will then find running. */
+static pid_t start_bystander(bool yielding)
+{
+    pin_to_current_cpu();
+    pid_t bystander = spawn();
+    while (!bystander)
+        if (yielding)
+            sched_yield();
+    return bystander;
+}
+
+static void end_helper(pid_t helper)
+{
+    SYS(kill(helper, SIGKILL));
+}
+
+static void nap(const char *how, int epoll)
+{
+    struct timespec millisecond = {.tv_nsec = 1000000};
+    struct epoll_event event;
+    int word = 0;
+    if (!strcmp(how, "sleep"))
+        nanosleep(&millisecond, NULL);
+    else if (!strcmp(how, "futex"))
+        syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, &millisecond);
+    else if (!strcmp(how, "poll"))
+        poll(NULL, 0, 1);
+    else if (!strcmp(how, "epoll"))
+        epoll_wait(epoll, &event, 1, 1);
+    else
+        errx(2, "in=%s: give sleep, futex, poll or epoll", how);
+}
+
+SCENARIO(nap, "n=50 in=sleep", "Waits that a timer ends, beside a busy process on the same CPU.")
+{
+    int epoll = SYS(epoll_create1(0));
+    pid_t bystander = start_bystander(false);
+    begin();
+    for (long i = number("n"); i > 0; i--)
+        nap(text("in"), epoll);
+    end_helper(bystander);
+    return number("n");
+}
+
+SCENARIO(yield, "n=50", "sched_yield, beside a process that does the same on the same CPU.")
+{
+    pid_t bystander = start_bystander(true);
+    begin();
+    for (long i = number("n"); i > 0; i--)
+        sched_yield();
+    end_helper(bystander);
+    return number("n");
+}
+
+static int ping[2], pong[2];
+
+static void *echo(void *unused)
+{
+    for (long pause = number("us");;) {
+        get_byte(ping[0]);
+        if (pause)
+            sleep_us(pause);
+        put_byte(pong[1]);
+    }
+    return unused;
+}
+
+SCENARIO(pingpong, "n=1000 over=pipe peer=thread us=0 epoll=0 pin=1",
+         "Round trips to a thread or process that answers after `us`. pin=1 shares one CPU.")
+{
+    long n = number("n");
+    struct epoll_event event = {.events = EPOLLIN};
+    open_channel(text("over"), ping);
+    open_channel(text("over"), pong);
+    int epoll = number("epoll") ? SYS(epoll_create1(0)) : -1;
+    if (epoll >= 0)
+        SYS(epoll_ctl(epoll, EPOLL_CTL_ADD, pong[0], &event));
+    if (number("pin"))
+        pin_to_current_cpu();
+    if (chosen("peer", "thread"))
+        start_thread(echo, NULL);
+    else if (!spawn())
+        echo(NULL);
+    begin();
+    for (long i = 0; i < n; i++) {
+        put_byte(ping[1]);
+        if (epoll >= 0)
+            SYS(epoll_wait(epoll, &event, 1, -1));
+        get_byte(pong[0]);
+    }
+    return n;
+}
