@@ -1,12 +1,8 @@
 /* A small load client for demonstrations: each round sends one command on every connection. */
 #include <arpa/inet.h>
-#include <err.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "common/util.h"
 #include "resp.h"
 
 static const struct {
@@ -18,9 +14,7 @@ static const struct {
 
 static double now(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+    return (double)now_ns() / 1e9;
 }
 
 static int connect_to(int port)

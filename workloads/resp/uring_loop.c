@@ -3,16 +3,12 @@
  * io_uring_enter per turn of the loop. Without SQPOLL the ring defers task work to that call.
  * With it, the loop enters the kernel only to sleep or to wake the poller. Needs Linux 6.1.
  */
-#include <err.h>
-#include <errno.h>
-#include <liburing.h>
 #include <sched.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/uring.h"
 #include "resp.h"
 
 enum {
@@ -46,16 +42,6 @@ static void check(int status, const char *step)
         errx(1, "%s: %s", step, strerror(-status));
 }
 
-static struct io_uring_sqe *next_sqe(void)
-{
-    struct io_uring_sqe *sqe;
-    while (!(sqe = io_uring_get_sqe(&ring))) {
-        check(io_uring_submit(&ring), "io_uring_enter");
-        io_uring_sqring_wait(&ring);
-    }
-    return sqe;
-}
-
 static void provide_buffer(unsigned short id)
 {
     io_uring_buf_ring_add(buffer_ring, buffers[id], READ_BYTES, id, BUFFERS - 1, 0);
@@ -64,14 +50,14 @@ static void provide_buffer(unsigned short id)
 
 static void start_accept(int listener)
 {
-    struct io_uring_sqe *sqe = next_sqe();
+    struct io_uring_sqe *sqe = next_sqe(&ring);
     io_uring_prep_multishot_accept(sqe, listener, NULL, NULL, 0);
     sqe->user_data = ACCEPT;
 }
 
 static void start_send(struct client *client)
 {
-    struct io_uring_sqe *sqe = next_sqe();
+    struct io_uring_sqe *sqe = next_sqe(&ring);
     io_uring_prep_send(sqe, client->fd, client->sending.data + client->sending.start,
                        buffer_length(&client->sending), MSG_NOSIGNAL);
     sqe->user_data = (uintptr_t)client | SEND;
@@ -79,7 +65,7 @@ static void start_send(struct client *client)
 
 static void start_receive(struct client *client)
 {
-    struct io_uring_sqe *sqe = next_sqe();
+    struct io_uring_sqe *sqe = next_sqe(&ring);
     io_uring_prep_recv_multishot(sqe, client->fd, NULL, 0, 0);
     sqe->flags |= IOSQE_BUFFER_SELECT;
     sqe->buf_group = 0;

@@ -14,9 +14,9 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 static USE_IO_URING: AtomicBool = AtomicBool::new(false);
 
-/// RocksDB built with io_uring still uses pread unless the application defines this weak symbol.
+/// Asked by RocksDB for each file that it opens; see build.rs.
 #[unsafe(no_mangle)]
-pub extern "C" fn RocksDbIOUringEnable() -> bool {
+pub extern "C" fn __wrap_RocksDbIOUringEnable() -> bool {
     USE_IO_URING.load(Ordering::Relaxed)
 }
 
