@@ -4,7 +4,8 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from uringtop.errors import InputError
+from uringtop import __version__, commands
+from uringtop.errors import InputError, UsageError
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -12,7 +13,9 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="uringtop-lab", description="Analyse recordings of uringtop and run experiments."
     )
-    parser.add_subparsers(required=True, metavar="COMMAND")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parsers(subparsers)
     return parser
 
 
@@ -20,6 +23,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     try:
         status: int = args.handler(args)
+    except UsageError as error:
+        print(f"uringtop-lab: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        return 0
     except (InputError, OSError) as error:
         print(f"uringtop-lab: {error}", file=sys.stderr)
         return 1

@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class UnavailableError(InputError):
     """A table was not measured, so its emptiness would mean nothing."""
+
+
+class UsageError(InputError):
+    """A mistake on the command line that shows only after parsing. It exits with status 2."""

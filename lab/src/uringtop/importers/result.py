@@ -26,6 +26,11 @@ class Result:
     #: One row per step: `elapsed` at its start, `requests_per_second` and `latency_*`.
     series: pd.DataFrame | None = field(default=None, compare=False, repr=False)
 
+    @property
+    def is_load(self) -> bool:
+        """Whether it tells of requests, which a profiler's result does not."""
+        return self.requests is not None or self.requests_per_second is not None
+
 
 @dataclass(frozen=True)
 class Benchmark:

@@ -1,0 +1,103 @@
+"""What differs between runs: their costs, and the machines and settings behind them."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pandas as pd
+
+from uringtop.cost import parts
+from uringtop.run import Run
+from uringtop.text import number, printable
+
+#: The measures that a summary speaks of.
+HEADLINES = {
+    "cpu_us": "CPU time",
+    "syscalls": "Syscalls",
+    "switches": "Context switches",
+    "wakeups": "Wakeups",
+    "faults": "Page faults",
+    "punts": "Requests handed to iou-wrk",
+    "disk": "Block requests",
+}
+_NOTABLE_CHANGE = 0.05
+_NOTABLE_SHARE = 0.1
+_MOST_PARTS = 3
+
+
+def change(before: float, after: float) -> str:
+    """`12% higher`, or a factor once a percentage would be hard to read."""
+    if math.isnan(before) or math.isnan(after):
+        return "not comparable"
+    if before == after:
+        return "the same"
+    if not before or not after:
+        return "new" if after else "gone"
+    direction = "higher" if after > before else "lower"
+    factor = max(before, after) / min(before, after)
+    if factor >= 2:
+        return f"{number(factor)} times {direction}"
+    return f"{abs(after / before - 1):.{0 if factor > 1.1 else 1}%} {direction}"
+
+
+def differences(costs: pd.DataFrame, before: str, after: str, floor: float = 0.01) -> list[str]:
+    """A sentence for each measure that moved, with the parts that moved it.
+
+    `costs` is from `cost.side_by_side`. A measure below `floor` in both runs is left out.
+    """
+    sentences = []
+    for measure, title in HEADLINES.items():
+        old, new = costs[before][measure], costs[after][measure]
+        largest = max(old, new)
+        if math.isnan(old + new) or largest < floor:
+            continue
+        split = parts(costs, measure).T
+        moves = (split[after] - split[before]).dropna()
+        if max(abs(new - old), moves.abs().max() if len(moves) else 0) < _NOTABLE_CHANGE * largest:
+            continue
+        unit = " µs" if measure.endswith("_us") else ""
+        sentence = f"{title}: {number(old)} → {number(new)}{unit} ({change(old, new)})."
+        notable = moves[moves.abs() >= _NOTABLE_SHARE * moves.abs().max()]
+        if len(moves[split[[before, after]].any(axis="columns")]) > 1:
+            largest_first = notable[notable.abs().nlargest(_MOST_PARTS).index]
+            named = (f"{part} {_signed(move)}" for part, move in largest_first.items())
+            sentence += f" Largest changes: {', '.join(named)}."
+        sentences.append(sentence)
+    return sentences
+
+
+def _signed(value: float) -> str:
+    return ("+" if value > 0 else "\N{MINUS SIGN}") + number(abs(value))
+
+
+def settings(runs: Iterable[Run]) -> pd.DataFrame:
+    """A row for each fact in the runs' headers, and a column for each run."""
+    columns = {}
+    for run in runs:
+        target = run.header.get("target", {})
+        processes = pd.DataFrame(target.get("processes", []), columns=["affinity"]).dropna()
+        facts = {
+            "label": run.labels,
+            **run.host,
+            "affinity": sorted(set(processes["affinity"].astype(str))),
+            "probes not attached": [
+                name for name, on in run.header.get("probes", {}).items() if not on
+            ],
+            **{key: run.header.get(key) for key in ("time_all", "uringtop")},
+        }
+        columns[run.name] = dict(_flattened(facts))
+    return pd.DataFrame(columns, dtype=object).fillna("")
+
+
+def differing_settings(runs: Iterable[Run]) -> pd.DataFrame:
+    every = settings(runs)
+    return every[every.nunique(axis="columns") > 1]
+
+
+def _flattened(facts: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in facts.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key} ")
+        elif value not in (None, "", []):
+            text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+            yield printable(prefix + key), printable(text)

@@ -1,0 +1,1 @@
+"""From a recording's bytes to columns: `lines`, then `snapshots`, then `columns`."""
