@@ -1,8 +1,143 @@
-//! `uringtop record`.
+//! `uringtop record`: every interval, into a file that outlives a crash.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+
+use crate::args::{TargetArgs, UsageError, parse_duration, parse_interval};
+use crate::recording::{
+    Destination, Header, Recorder, Rotation, Target, display_name, is_standard_stream,
+};
+use crate::session::{Schedule, Session};
+use crate::snapshot::{Nanos, Text};
+use crate::text::{Redirect, format};
+
+const EXAMPLES: &str = "\
+Examples:
+  uringtop record -o run.jsonl.zst --label engine=io_uring -- fio job.fio
+  uringtop record -o host.jsonl.zst --max-size 100M --keep 10";
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The recording to write, such as run.jsonl.zst; - is standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
 
-pub fn run(_args: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("not written yet")
+    /// Length of each interval
+    #[arg(short, long, value_name = "SECS", default_value = "1", value_parser = parse_interval)]
+    interval: Duration,
+
+    /// Stop after this many intervals
+    #[arg(short = 'n', long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
+    count: Option<u64>,
+
+    /// Stop after this long [default: when the target exits, or at Ctrl-C]
+    #[arg(short, long, value_name = "SECS", value_parser = parse_duration)]
+    duration: Option<Duration>,
+
+    /// Label the run; may be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse_label)]
+    labels: Vec<(Text, Text)>,
+
+    /// Overwrite FILE if it exists
+    #[arg(long)]
+    force: bool,
+
+    /// At this size (100M, 1GiB), rename FILE to run.000001.jsonl.zst and so on, and start anew
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_size: Option<u64>,
+
+    /// Delete all but this many of the renamed files [default: keep them all]
+    #[arg(long, value_name = "COUNT", requires = "max_size")]
+    keep: Option<usize>,
+
+    /// Save the target's command line, which may hold passwords
+    #[arg(long)]
+    with_cmdline: bool,
+
+    /// Save the target's environment, which may hold passwords
+    #[arg(long)]
+    with_environment: bool,
+
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+fn parse_label(text: &str) -> Result<(Text, Text), String> {
+    let label = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    let (key, value) = label.ok_or("give KEY=VALUE, such as engine=io_uring")?;
+    Ok((key.into(), value.into()))
+}
+
+fn parse_size(text: &str) -> Result<u64, String> {
+    let bytes = text.parse().ok().map(|size: ByteSize| size.as_u64());
+    bytes
+        .filter(|&bytes| bytes >= 1000)
+        .ok_or_else(|| "give 1k or more, such as 100M or 1GiB".into())
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let labels = unique(&args.labels)?;
+    let rotation = args.max_size.map(|max_bytes| Rotation { max_bytes, keep: args.keep });
+    let private = args.with_cmdline || args.with_environment;
+    let destination = Destination::claim(&args.output, args.force, rotation, private)?;
+    let header = Header {
+        interval_seconds: Nanos(args.interval.as_nanos() as u64),
+        labels,
+        time_all: args.target.probing.time_all,
+        ..Header::now()
+    };
+
+    let schedule = Schedule { interval: args.interval, count: args.count, duration: args.duration };
+    let to_stdout = is_standard_stream(&args.output);
+    let diverted = to_stdout.then(|| Redirect::new(io::stdout(), io::stderr())).transpose()?;
+    let mut session = Session::start(&args.target, schedule)?;
+    drop(diverted);
+
+    let recorded = record(&args, &mut session, destination, header);
+    let status = session.finish();
+    let intervals = format::counted(recorded?, "interval", "intervals");
+    let name = if to_stdout { "standard output".into() } else { display_name(&args.output) };
+    let _ = writeln!(io::stderr(), "uringtop: recorded {intervals} to {name}");
+    Ok(status)
+}
+
+fn record(
+    args: &Args,
+    session: &mut Session,
+    destination: Destination,
+    mut header: Header,
+) -> Result<u64> {
+    // With a handler, reaching `ulimit -f` is an error to report instead of a sudden death.
+    signal_hook::flag::register(libc::SIGXFSZ, Arc::default())?;
+    header.probes = session.probes().into_iter().map(|(name, on)| (name.into(), on)).collect();
+    header.target = Target::describe(&args.target, session.target_pids());
+    if args.with_cmdline {
+        header.target.add_command_lines(&args.target.command);
+    }
+    if args.with_environment {
+        header.target.add_environments(!args.target.command.is_empty());
+    }
+    let mut recorder = Recorder::begin(destination, header)?;
+    session.announce();
+    while let Some(interval) = session.next_interval()? {
+        recorder.write(&interval)?;
+    }
+    recorder.finish()
+}
+
+fn unique(labels: &[(Text, Text)]) -> Result<BTreeMap<Text, Text>, UsageError> {
+    let mut unique = BTreeMap::new();
+    for (key, value) in labels {
+        if unique.insert(key.clone(), value.clone()).is_some() {
+            return Err(UsageError(format!("--label {key} is given twice; keep one")));
+        }
+    }
+    Ok(unique)
 }

@@ -1,8 +1,81 @@
-//! `uringtop replay`.
+//! `uringtop replay`: the live view, or its text or JSON, from a recording.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::recording::{self, Tape, Window, display_name};
+use crate::snapshot::Nanos;
+use crate::text::OutputArgs;
+use crate::view::{self, Feed, Source, Timeline};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(mut_arg("json", |arg| arg.help("Print every interval as JSON, one Snapshot per line")))]
+pub struct Args {
+    /// A recording, the files of a rotated one, or lines saved from --json; - is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
 
-pub fn run(_args: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("not written yet")
+    #[command(flatten)]
+    window: Window,
+
+    /// Print every interval as plain text, as happens when not on a terminal
+    #[arg(short, long, conflicts_with = "json", help_heading = "Output")]
+    batch: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let OutputArgs { json, output, fail_on, .. } = &args.output;
+    let wants_text = args.batch || *json || output.is_some() || fail_on.is_some();
+    if wants_text || !io::stdout().is_terminal() { print_intervals(&args) } else { play(&args) }
+}
+
+fn print_intervals(args: &Args) -> Result<u8> {
+    recording::protect_inputs(&args.files, args.output.file())?;
+    let mut output = args.output.open()?;
+    recording::read(&args.files, args.window, |interval, _| output.interval(interval))?
+        .note_unfinished_files();
+    Ok(output.exit_status(0))
+}
+
+fn play(args: &Args) -> Result<u8> {
+    let (tape, provenance) = Tape::load(&args.files, args.window)?;
+    provenance.note_unfinished_files();
+    let name = display_name(args.files[0].file_name().unwrap_or_default().as_ref());
+    let state = if provenance.unfinished.is_empty() { "" } else { " (unfinished)" };
+    let processes = provenance.header.iter().flat_map(|header| &header.target.processes);
+    let options = view::Options {
+        title: format!("{name}{state}"),
+        pids: processes.map(|process| process.pid).collect(),
+    };
+    view::run(&mut Player { tape, position: 0 }, options)?;
+    Ok(0)
+}
+
+struct Player {
+    tape: Tape,
+    position: usize,
+}
+
+impl Source for Player {
+    fn next(&mut self, _timeout: Duration) -> Result<Feed> {
+        let Some(interval) = self.tape.get(self.position)? else { return Ok(Feed::Ended) };
+        self.position += 1;
+        Ok(Feed::Interval(Box::new(interval)))
+    }
+
+    fn timeline(&self) -> Option<Timeline> {
+        let span = self.tape.span();
+        Some(Timeline { start_ns: span.start, length: Nanos(span.end - span.start) })
+    }
+
+    fn seek(&mut self, epoch_ns: u64) -> Result<()> {
+        self.position = self.tape.index_at(epoch_ns);
+        Ok(())
+    }
 }

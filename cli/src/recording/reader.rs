@@ -1,0 +1,144 @@
+//! One file as a header and a series of Snapshots.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use serde::Deserialize;
+
+use super::header::{FORMAT, Header, VERSION};
+use super::is_standard_stream;
+use super::lines::Lines;
+use crate::snapshot::{Process, SCHEMA_VERSION, Snapshot, Text};
+
+const NOT_A_RECORDING: &str =
+    "it is not a recording; give a file from `uringtop record` or `uringtop --json`";
+
+pub struct Reader {
+    lines: Lines,
+    header: Option<Header>,
+    recognised: bool,
+    line_is_cut: bool,
+}
+
+/// The fields that say what a line is, whatever else a later version puts in it.
+#[derive(Default, Deserialize)]
+struct Kind {
+    format: Option<String>,
+    version: Option<u64>,
+    schema: Option<u64>,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self> {
+        if is_standard_stream(path) {
+            ensure!(!io::stdin().is_terminal(), "standard input is a terminal; name a file");
+            return Self::new(io::stdin());
+        }
+        Self::new(File::open(path)?)
+    }
+
+    pub fn new(input: impl Read + 'static) -> Result<Self> {
+        Ok(Self { lines: Lines::new(input)?, header: None, recognised: false, line_is_cut: false })
+    }
+
+    /// The next interval, or None after the last whole one.
+    pub fn next_interval(&mut self) -> Result<Option<Snapshot>> {
+        while self.lines.advance()? {
+            match parse_snapshot(self.lines.text()) {
+                Ok(snapshot) => {
+                    refuse_if_newer("schema", snapshot.schema.into(), SCHEMA_VERSION)?;
+                    self.recognised = true;
+                    return Ok(Some(snapshot));
+                }
+                Err(error) => self.read_other_line(&error)?,
+            }
+        }
+        Ok(None)
+    }
+
+    /// The JSON of the interval that was returned last.
+    pub fn json(&self) -> &[u8] {
+        self.lines.text()
+    }
+
+    /// The first header met so far.
+    pub fn header(&self) -> Option<&Header> {
+        self.header.as_ref()
+    }
+
+    /// Whether the reading has run into a cut.
+    pub fn is_cut(&self) -> bool {
+        self.line_is_cut || self.lines.frame_is_cut()
+    }
+
+    /// Takes in a header or a cut last line, and explains anything else.
+    fn read_other_line(&mut self, error: &serde_json::Error) -> Result<()> {
+        let text = self.lines.text();
+        let kind: Kind = serde_json::from_slice(text).unwrap_or_default();
+        if kind.format.as_deref() == Some(FORMAT) {
+            let version = kind.version.ok_or_else(|| anyhow!("its header has no version"))?;
+            refuse_if_newer("format version", version, VERSION)?;
+            let header = serde_json::from_slice(text).map_err(|e| self.bad_line("a header", &e))?;
+            self.header.get_or_insert(header);
+            self.recognised = true;
+            return Ok(());
+        }
+        refuse_if_newer("schema", kind.schema.unwrap_or(0), SCHEMA_VERSION)?;
+        let is_ours = self.recognised || kind.schema.is_some() || starts_like_ours(text);
+        ensure!(is_ours, NOT_A_RECORDING);
+        // A crash can leave zeros where the end of the last line should be.
+        let stops_short = error.is_eof() || !(error.is_data() || text.ends_with(b"\n"));
+        if stops_short && self.lines.at_end() {
+            self.line_is_cut = true;
+            return Ok(());
+        }
+        Err(self.bad_line("a Snapshot", error))
+    }
+
+    fn bad_line(&self, expected: &str, error: &serde_json::Error) -> anyhow::Error {
+        // serde quotes the file, and counts lines from the start of this one.
+        let cause = error.to_string();
+        let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+        let cause = Text::from(cause.chars().take(200).collect::<String>());
+        anyhow!("line {} is not {expected} ({cause})", self.lines.number())
+    }
+}
+
+fn starts_like_ours(text: &[u8]) -> bool {
+    let starts: [&[u8]; 2] = [br#"{"schema":"#, br#"{"format":"uringtop"#];
+    starts.iter().any(|start| text.starts_with(start) || start.starts_with(text))
+}
+
+fn refuse_if_newer(what: &str, found: u64, known: u32) -> Result<()> {
+    if found > known.into() {
+        bail!(
+            "it has {what} {found}, newer than the {known} that this uringtop reads; upgrade uringtop"
+        );
+    }
+    Ok(())
+}
+
+pub fn parse_snapshot(json: &[u8]) -> serde_json::Result<Snapshot> {
+    let mut snapshot: Snapshot = serde_json::from_slice(json)?;
+    // Merging relies on this order, which a script that edits the lines may not keep.
+    snapshot.processes.sort_by_key(Process::identity);
+    snapshot.processes.dedup_by(|later, earlier| {
+        let same = earlier.identity() == later.identity();
+        if same {
+            earlier.merge(later);
+        }
+        same
+    });
+    Ok(snapshot)
+}
+
+/// Whether `record` wrote this file, however little of it.
+pub fn is_recording(path: &Path) -> bool {
+    let has_header_or_nothing = |mut reader: Reader| {
+        let is_empty = matches!(reader.next_interval(), Ok(None));
+        is_empty || reader.header().is_some()
+    };
+    path.is_file() && Reader::open(path).is_ok_and(has_header_or_nothing)
+}
