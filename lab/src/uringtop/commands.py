@@ -8,8 +8,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import pandas as pd
-
 from uringtop.cost import align, ledger_totals, side_by_side
 from uringtop.errors import InputError, UsageError
 from uringtop.export import export
@@ -17,7 +15,7 @@ from uringtop.importers import Benchmark, Result, load_benchmark
 from uringtop.loading import load
 from uringtop.report import Subject, report
 from uringtop.runs import Runs
-from uringtop.text import MISSING, duration, number
+from uringtop.text import duration, number
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -153,13 +151,15 @@ def _import(args: argparse.Namespace) -> int:
         print(json.dumps(fields))
         return 0
     table = benchmark.frame().set_index("name").rename_axis(None)
-    shown = {
-        name: values.map(duration if "latency" in str(name) else number)
-        for name, values in table.items()
-    }
+    for name in table.columns:
+        table[name] = table[name].astype(float).map(duration if "latency" in name else _figure)
     print(benchmark.tool)
-    print(pd.DataFrame(shown).T.to_string(na_rep=MISSING))
+    print((table.T if len(table.columns) > 2 * len(table) else table).to_string())
     return 0
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value.is_integer() else number(value)
 
 
 def _as_json(result: Result) -> dict[str, Any]:

@@ -52,4 +52,4 @@ def explain(run: Run, start: float, end: float) -> pd.DataFrame:
     ranked: pd.DataFrame = rates.assign(sharpness=sharpness).sort_values(
         "sharpness", ascending=False, kind="stable"
     )
-    return ranked[ranked.pop("sharpness") > np.log(1.5)]
+    return ranked.head((sharpness > np.log(1.5)).sum()).drop(columns="sharpness")

@@ -37,6 +37,9 @@ _IMPORTERS: tuple[_Importer, ...] = (
     perf,
     strace,
 )
+# Text copied from a terminal or a web page has these. Between digits, the space groups them.
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+_NO_BREAK_SPACE = re.compile(r"(?<!\d)\xa0|\xa0(?!\d{3})")
 _OTHER_FORMATS = {
     r"^Run status group \d": "fio's text: run fio with --output-format=json",
     r"^Type +Ops/sec": "memtier_benchmark's text: run it with --json-out-file",
@@ -57,6 +60,7 @@ def load_benchmark(path: str | PathLike[str]) -> Benchmark:
 
 
 def _parse(text: str) -> Benchmark:
+    text = _NO_BREAK_SPACE.sub(" ", _COLOUR.sub("", text))
     # Progress lines end in carriage returns, which are line ends by now.
     text = "\n".join(line.strip() for line in text.split("\n"))
     importer = next((tool for tool in _IMPORTERS if tool.SIGNATURE.search(text)), None)

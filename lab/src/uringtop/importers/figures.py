@@ -23,6 +23,10 @@ def decimal(text: str, places: int) -> float | None:
     """A number that its tool prints with this many decimal places. None for `nan` and `inf`."""
     if text.lower().lstrip("-") in ("nan", "inf"):
         return None
+    if re.fullmatch(r"\d[.,]\d+[eE][-+]\d\d", text):
+        return float(text.replace(",", "."))
+    if not re.fullmatch(rf"\d[\d.,{_SPACES}]*", text):
+        raise InputError(f"{text!r} is not a number")
     parts = re.fullmatch(r"(.+)([.,])(\d+)", text)
     if parts is None or parts[2] in parts[1]:
         return count(text)

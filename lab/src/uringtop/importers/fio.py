@@ -160,6 +160,16 @@ def _series(reports: list[_Report]) -> pd.DataFrame | None:
 
 
 def _caveats(report: _Report) -> list[str]:
+    notes = []
     if any("ramp_time" in report.options | job.options for job in report.jobs):
-        return ["fio does not count its ramp_time: leave that out of the recording's window."]
-    return []
+        notes.append("fio does not count its ramp_time: leave that out of the recording's window.")
+    if any(
+        io.ranked.percentile and (io.ranked.mean or 0) < 0.9 * (io.lat_ns.mean or 0)
+        for job in report.jobs
+        for io in job.directions().values()
+    ):
+        notes.append(
+            "fio's percentiles leave out the time to submit, which is over a tenth of the mean: "
+            "run it with --lat_percentiles=1."
+        )
+    return notes

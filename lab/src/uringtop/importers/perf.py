@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from uringtop.errors import InputError
 from uringtop.importers.figures import FIGURE, count, decimal, scaled
 from uringtop.importers.result import Benchmark, Result
 from uringtop.importers.totals import only
@@ -26,7 +27,12 @@ _CSV_ROW = re.compile(
     rf"^(?:{_TIMESTAMP}[,;\t|])?(?:[SN]\d[-\w]*[,;\t|]\d+[,;\t|]|[A-Za-z][^,;\t|\n]*\d[,;\t|])?"
     rf"(?P<value>{_UNCOUNTED}|\d+(?:[.,]\d+)?)(?P<s>[,;\t|])(?P<unit>[A-Za-z]*)(?P=s)"
     r"(?P<event>\w+/[^/\n]*/\w*|[A-Za-z_][^,;\t|\n]*)(?P=s)(?:[\d.,]+%(?P=s))?\d+(?P=s)"
-    r"(?P<coverage>\d+(?:[.,]\d\d\b)?)",
+    r"(?P<coverage>\d+(?:[.,]\d\d)?)(?=(?P=s)|$)",
+    re.MULTILINE,
+)
+# A row that only adds a metric to the one above has empty cells in place of a count.
+_LIKE_A_CSV_ROW = re.compile(
+    r'^(?!.*[,;\t|]{4}.*[A-Za-z])(?:["\d<]|[^,;\t|\n]*\d[,;\t|])(?:[^,;\t|\n]*[,;\t|]){3}.*',
     re.MULTILINE,
 )
 # Not read as JSON, because a decimal comma makes it none.
@@ -60,8 +66,10 @@ def _counters(text: str) -> Iterator[_Counter]:
     if title:
         # The command's own output may follow the summary.
         rows = _TEXT_ROW.finditer(text[title.end() :].partition(" seconds time elapsed")[0] + " .")
+    elif '"counter-value"' in text:
+        rows = _JSON_ROW.finditer(text)
     else:
-        rows = (_JSON_ROW if '"counter-value"' in text else _CSV_ROW).finditer(text)
+        rows = map(_csv_row, _LIKE_A_CSV_ROW.findall(text))
     for row in rows:
         event, value = row["event"], _value(row["value"])
         # Some versions print the clocks in nanoseconds, with no unit.
@@ -70,6 +78,12 @@ def _counters(text: str) -> Iterator[_Counter]:
             event, value = f"{event}_seconds", value and value * _SECONDS[unit]
         coverage = decimal(row["coverage"] or "100", 2) or 0
         yield _Counter(event, value, value is not None and coverage < 100)
+
+
+def _csv_row(line: str) -> re.Match[str]:
+    if row := _CSV_ROW.match(line):
+        return row
+    raise InputError(f"{line[:80]!r} is not a row of perf stat -x: give the file as perf wrote it")
 
 
 def _value(text: str) -> float | None:

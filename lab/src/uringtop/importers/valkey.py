@@ -11,7 +11,7 @@ from uringtop.importers.totals import one_after_another, pooled_latency, ratio
 
 TOOL = "valkey-benchmark"
 
-_HEADER = r'^"?test"? *(?P<separator>[,;\t]) *"?rps\b.*'
+_HEADER = r'^(?=.*\btest\b)(?=.*\brps\b)[\w ."]+(?P<separator>[,;\t])[\w .",;\t]+$'
 _HEADERLESS = rf'^"(.+)","({FIGURE})"$'
 _QUIET = rf"^(.+): ({FIGURE}) requests per second(?:, p50=({FIGURE}) msec)?$"
 _TITLE = r"^====== (.+) ======$"
@@ -52,10 +52,12 @@ def _from_csv(text: str) -> list[Result]:
         try:
             if header := re.match(_HEADER, line, re.IGNORECASE):
                 separator = header["separator"]
-                names = _cells(line, separator)[1:]
-                columns = [name.lower().removesuffix("_latency_ms") for name in names]
+                names = (name.lower() for name in _cells(line, separator))
+                columns = [re.sub(r"[_ ]latency[_ ]ms$", "", name) for name in names]
+                if not {"test", "rps"} <= set(columns):
+                    raise InputError("the header needs the columns test and rps")
             elif columns and not line.startswith(("WARNING", "#")):
-                results += _from_row(line, separator, columns)
+                results += _from_row(line.rstrip(separator), separator, columns)
         except (InputError, csv.Error) as error:
             raise InputError(f"line {number}: {error}") from None
     return results
@@ -63,13 +65,15 @@ def _from_csv(text: str) -> list[Result]:
 
 def _from_row(line: str, separator: str, columns: list[str]) -> list[Result]:
     # The tool does not escape quotes in a test's name, so its own rows are split from the right.
-    written = line[1:-1].rsplit('","', len(columns)) if line[:1] == line[-1:] == '"' else []
-    cells = written if len(written) == len(columns) + 1 else _cells(line, separator)
-    if len(cells) <= 1 and not line.startswith('"'):
+    written = re.fullmatch('"(.*)"' + ',"([^"]+)"' * (len(columns) - 1), line)
+    cells = list(written.groups()) if written else _cells(line, separator)
+    if not any(cells) or (len(cells) == 1 and not line.startswith('"')):
         return []
-    if len(cells) != len(columns) + 1:
-        raise InputError(f"it has {len(cells)} cells, and the header {len(columns) + 1}")
-    return [_result(cells[0], dict(zip(columns, cells[1:], strict=True)))]
+    if len(cells) != len(columns):
+        raise InputError(f"it has {len(cells)} cells, and the header {len(columns)}")
+    row = dict(zip(columns, cells, strict=True))
+    # A row of totals was added by hand, and is not another test.
+    return [] if row["test"].lower() == "total" else [_result(row["test"], row)]
 
 
 def _cells(line: str, separator: str) -> list[str]:

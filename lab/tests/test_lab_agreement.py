@@ -1,0 +1,105 @@
+"""The package against the real binary: one schema, and the same figures from one recording."""
+
+import json
+import random
+
+import pytest
+from lab_support import ROOT, histogram, snapshot, uringtop_cli, write
+
+import uringtop
+from uringtop.schema import TABLES
+
+KEYS = {"role": ["app", "worker"], "reason": ["other"], "by": ["irq", "app"], "call": ["epoll"]}
+KEYS |= {"path": ["inline", "irq"], "how": ["irq", "polled"]}
+
+
+def test_the_schema_is_the_binarys():
+    committed = ROOT / "lab" / "src" / "uringtop" / "schema.json"
+    assert json.loads(committed.read_text()) == json.loads(uringtop_cli("generate", "schema")), (
+        f"run: build/uringtop generate schema > {committed.relative_to(ROOT)}"
+    )
+
+
+def cell(chance, table, column):
+    if (table, column.name) == ("punts", "reason"):
+        return "forced"
+    if column.type == "histogram":
+        counts = [chance.choice([0, 1, 500]) for _ in range(chance.randrange(30))]
+        return histogram(chance.randrange(60, 160), 1, *counts, 1)
+    return {
+        "count": chance.randrange(1, 10**6),
+        "seconds": chance.randrange(1, 10**9) / 1e9,
+        "id": chance.randrange(1, 3),
+        "text": chance.choice(KEYS.get(column.name, ["read", "write"])),
+        "names": chance.choice([["SQPOLL"], ["IOPOLL", "SQPOLL"]]),
+    }[column.type]
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    """Every column filled at random, in intervals of uneven length, with a PID used twice."""
+    chance = random.Random(1)
+    snapshots, start = [], 0
+    for length in [1, 1, 0.5, 2, 1, 1, 1.5, 0.25]:
+        processes = [
+            {"pid": 7, "started_ns": started_ns, "comm": "server"}
+            | {
+                name: [{column.name: cell(chance, name, column) for column in table.columns}]
+                for name, table in TABLES.items()
+            }
+            for started_ns in (1, 2)
+        ]
+        snapshots.append(snapshot(start, *processes, seconds=length, lost={"recursion": 1}))
+        start += length
+    return write(tmp_path_factory.mktemp("agreement") / "run.jsonl.zst", snapshots)
+
+
+def options(start, end):
+    return [f"--{name}={value}" for name, value in (("from", start), ("to", end)) if value]
+
+
+def assert_same_totals(run, summary):
+    assert (run.start_ns, run.seconds) == (summary["start_ns"], summary["seconds"])
+    assert run.lost == summary["lost"]
+    for name in run.tables:
+        table = TABLES[name]
+        identity = ["pid", "started_ns", *table.keys]
+        ours = run.total(name, identity).to_dict("index")
+        theirs = [
+            process | row for process in summary["processes"] for row in process.get(name, [])
+        ]
+        assert len(ours) == len(theirs)
+        for row in theirs:
+            key = tuple(row[column] for column in identity)
+            expected = {}
+            for column in table.columns[len(table.keys) :]:
+                value = row[column.name]
+                if column.type == "histogram":
+                    expected[f"{column.name}_count"] = sum(value["counts"])
+                    expected[f"{column.name}_timed"] = value["timed"]
+                    expected[f"{column.name}_seconds"] = value["seconds"]
+                else:
+                    expected[column.name] = "|".join(value) if column.type == "names" else value
+            assert ours[key] == pytest.approx(expected, rel=1e-12), (name, key)
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        (None, None),
+        ("1.5", "3.5"),
+        ("1.500000001", "3.500000001"),
+        ("2s 300ms", "-1s"),
+        ("-3", None),
+        ("2026-01-01T00:00:02Z", "2026-01-01T00:00:07.25Z"),
+    ],
+)
+def test_windows_and_totals(recording, start, end):
+    summary = json.loads(uringtop_cli("report", recording, "--json", *options(start, end)))
+    assert_same_totals(uringtop.load(recording).window(start, end), summary)
+
+
+def test_both_refuse_an_empty_window(recording):
+    with pytest.raises(uringtop.InputError):
+        uringtop.load(recording).window(1.6, 1.7)
+    uringtop_cli("report", recording, *options(1.6, 1.7), status=1)
