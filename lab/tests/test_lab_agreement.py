@@ -3,6 +3,7 @@
 import json
 import random
 
+import pandas as pd
 import pytest
 from lab_support import ROOT, histogram, snapshot, uringtop_cli, write
 
@@ -80,7 +81,9 @@ def assert_same_totals(run, summary):
                     expected[f"{column.name}_seconds"] = value["seconds"]
                 else:
                     expected[column.name] = "|".join(value) if column.type == "names" else value
-            assert ours[key] == pytest.approx(expected, rel=1e-12), (name, key)
+            for column, value in expected.items():
+                close = pytest.approx(value, rel=1e-12) if isinstance(value, float) else value
+                assert (None if pd.isna(ours[key][column]) else ours[key][column]) == close, column
 
 
 @pytest.mark.parametrize(
