@@ -66,7 +66,7 @@ def assemble(
 ) -> model.Dashboard:
     siblings = DashboardLink("uringtop").type(model.DashboardLinkType.DASHBOARDS).tags(["uringtop"])
     # By default the SDK tucks links into a menu.
-    siblings.build().placement = None
+    siblings.build().placement = None  # type: ignore[assignment]
     board = (
         Dashboard(f"uringtop / {title}")
         .uid(f"uringtop-{uid}")

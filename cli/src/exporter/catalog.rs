@@ -79,7 +79,9 @@ impl Layout {
         for (position, column) in schema.columns.iter().enumerate() {
             match (column.kind, column.merge) {
                 // Ring and thread ids are unbounded: their rows are added up, and counted.
-                ("id", Merge::Key) => layout.count_rows(schema.help),
+                ("id", Merge::Key) => {
+                    layout.count_rows(&format!("How many there are. {}", schema.help));
+                }
                 ("count" | "seconds" | "histogram", _) => layout.export(position, column),
                 (_, merge) if merge == Merge::Key || DESCRIPTIVE_LABELS.contains(&column.name) => {
                     layout.labels.push((column.name, position));
@@ -168,6 +170,25 @@ mod tests {
                 assert!(names.insert(&family.name), "{} is used twice", family.name);
             }
         }
+    }
+
+    #[test]
+    fn the_manual_lists_every_family_with_its_type_and_labels() {
+        let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/metrics.md");
+        let manual = std::fs::read_to_string(manual).unwrap();
+        let mut missing = String::new();
+        for layout in LAYOUTS.iter() {
+            let labels = Vec::from_iter(layout.labels.iter().map(|label| label.0)).join(", ");
+            for Family { name, kind, help, .. } in &layout.families {
+                let suffix = if *kind == Kind::Counter { "_total" } else { "" };
+                let kind = format!("{kind:?}").to_lowercase();
+                let row = format!("| `{name}{suffix}` | {kind} | {labels} |");
+                if !manual.contains(&row) {
+                    missing += &format!("{row} {help} |\n");
+                }
+            }
+        }
+        assert!(missing.is_empty(), "add these to docs/metrics.md:\n{missing}");
     }
 
     #[test]

@@ -1,0 +1,104 @@
+#!/usr/bin/env python3
+"""How long a scrape of many busy groups takes, and how much memory `uringtop serve` holds.
+
+The exporter watches the whole host. The groups are copies of workloads/tenant, each with a name
+of its own and new rows in every scrape. Run it as root.
+"""
+
+import argparse
+import contextlib
+import gzip
+import http.client
+import os
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+BUILD = Path(__file__).resolve().parents[1] / "build"
+CLIENTS = {
+    "plain text": {},
+    "OpenMetrics, gzip": {"Accept": "application/openmetrics-text", "Accept-Encoding": "gzip"},
+}
+
+
+@contextlib.contextmanager
+def running(*command: str | Path) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def port_of(exporter: subprocess.Popen[str]) -> int:
+    said = ""
+    for line in exporter.stderr or ():
+        said += line
+        if found := re.search(r"serving http://.*:(\d+)/", line):
+            return int(found[1])
+    sys.exit(f"uringtop did not start:\n{said}")
+
+
+def scrape(port: int, headers: dict[str, str]) -> tuple[float, bytes]:
+    """The seconds from connecting to the last byte, and the body."""
+    start = time.perf_counter()
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/metrics", headers=headers)
+        body = connection.getresponse().read()
+    return time.perf_counter() - start, body
+
+
+def wait_for_groups(port: int, groups: int) -> None:
+    deadline = time.monotonic() + 60
+    pattern = rb'\nuringtop_requests_total\{comm="busy\d+",[^\n]*op="nop"'
+    while (found := len(re.findall(pattern, scrape(port, {})[1]))) < groups:
+        if time.monotonic() > deadline:
+            sys.exit(f"only {found} of {groups} groups were exported")
+        time.sleep(0.2)
+
+
+def report(client: str, port: int, scrapes: int) -> None:
+    milliseconds = []
+    for _ in range(scrapes):
+        time.sleep(0.25)
+        seconds, body = scrape(port, CLIENTS[client])
+        milliseconds.append(seconds * 1000)
+    page = gzip.decompress(body) if "Accept-Encoding" in CLIENTS[client] else body
+    series = sum(not line.startswith(b"#") for line in page.splitlines())
+    median, slowest = statistics.median(milliseconds), max(milliseconds)
+    size = f"{series} series, {len(body) / 1e6:.2f} MB"
+    print(f"{client:18} median {median:5.1f} ms, slowest {slowest:5.1f} ms ({size})")
+
+
+def peak_resident_bytes(pid: int) -> int:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--groups", type=int, default=200)
+    parser.add_argument("--scrapes", type=int, default=40, help="for each kind of client")
+    options = parser.parse_args()
+    uringtop = os.environ.get("URINGTOP", BUILD / "uringtop")
+    serve = ("serve", "--listen=127.0.0.1:0", f"--max-groups={options.groups + 100}")
+    tenants = ("name=busy", f"copies={options.groups}", "pause_us=100000")
+    with running(uringtop, *serve) as exporter, running(BUILD / "workloads/tenant", *tenants):
+        port = port_of(exporter)
+        wait_for_groups(port, options.groups)
+        print(f"{options.groups} groups, {options.scrapes} scrapes each; targets: 50 ms, 40 MB")
+        for client in CLIENTS:
+            report(client, port, options.scrapes)
+        print(f"peak resident      {peak_resident_bytes(exporter.pid) / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()
