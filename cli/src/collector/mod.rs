@@ -1,1 +1,265 @@
-//! The collector.
+//! Loads the BPF programs and reads their maps into Snapshots. Nothing outside knows BPF.
+
+mod account;
+mod books;
+mod cells;
+mod diagnosis;
+mod entries;
+mod flights;
+mod kernel;
+mod load;
+mod probes;
+mod records;
+mod shared_memory;
+mod skeleton;
+mod statistics;
+mod syscall_table;
+mod target;
+mod uring_names;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::os::fd::BorrowedFd;
+use std::rc::Rc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, bail};
+use libbpf_rs::skel::Skel;
+use libbpf_rs::{Link, MapCore, MapFlags, RingBuffer, RingBufferBuilder};
+
+use crate::args::ProbeArgs;
+use crate::snapshot::{Host, Nanos, Snapshot, Text};
+use books::Books;
+use cells::Cells;
+use flights::Flights;
+use kernel::Kernel;
+use probes::Plan;
+use records::Record;
+use shared_memory::{SharedArray, fresh};
+use skeleton::{UringtopSkel, decode, types};
+use statistics::Statistics;
+
+pub use kernel::OLDEST_SUPPORTED;
+pub use target::{Cgroup, Target};
+
+/// In the order of `enum loss`.
+const LOSSES: [&str; types::loss::LOSSES.0 as usize] =
+    ["counters", "requests", "threads", "records", "rings", "switches", "wakers"];
+
+pub struct Options {
+    pub target: Target,
+    pub follow_children: bool,
+    pub probing: ProbeArgs,
+}
+
+pub struct Collector {
+    // Dropped in this order: the probes are detached before their maps go.
+    _probe_links: Vec<Link>,
+    find_targets: Link,
+    walk_tasks: Link,
+
+    records: RingBuffer<'static>,
+    cells: Cells,
+    flights: Flights,
+    skeleton: UringtopSkel<'static>,
+    books: Rc<RefCell<Books>>,
+    statistics: Statistics,
+    plan: Plan,
+    targets_can_join: bool,
+    host: Host,
+    unavailable: BTreeMap<Text, Text>,
+    lost_before: [u64; LOSSES.len()],
+    tick: Duration,
+    /// Periods are timed on the monotonic clock from here, so a clock step cannot bend them.
+    attached: (Instant, SystemTime),
+    period_start: Instant,
+}
+
+impl Collector {
+    pub fn attach(options: &Options) -> Result<Self> {
+        let kernel = Kernel::inspect()?;
+        if let Some(advice) = diagnosis::missing_privilege() {
+            bail!(advice);
+        }
+        // SAFETY: sysconf only reads.
+        let cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as u32;
+        let host =
+            Host { kernel: kernel.release.as_str().into(), cpus, features: kernel.features() };
+        let mut plan = Plan::new(&kernel, &options.target, &options.probing.probes);
+        let skeleton = load::load(&kernel, options, &mut plan)?;
+
+        let books = Rc::new(RefCell::new(Books::new(kernel.opcodes.clone())));
+        let mut records = RingBufferBuilder::new();
+        let bookkeeper = Rc::clone(&books);
+        records.add(&skeleton.maps.records, move |bytes| {
+            records::parse(bytes, &mut |record| bookkeeper.borrow_mut().note_record(record));
+            0
+        })?;
+        let mut collector = Self {
+            statistics: Statistics::new(options.probing.overhead)?,
+            _probe_links: load::attach(&skeleton, &plan)?,
+            find_targets: skeleton.progs.find_targets.attach()?,
+            walk_tasks: skeleton.progs.walk_tasks.attach()?,
+
+            records: records.build()?,
+            cells: Cells::new(SharedArray::map(&skeleton.maps.cells)?),
+            flights: Flights { table: SharedArray::map(&skeleton.maps.flights)? },
+            skeleton,
+            books,
+            unavailable: plan.unavailable(),
+            plan,
+            targets_can_join: matches!(options.target, Target::Comm(_) | Target::Cgroup(_)),
+            host,
+            lost_before: [0; LOSSES.len()],
+            tick: load::tick()?,
+            attached: (Instant::now(), SystemTime::now()),
+            period_start: Instant::now(),
+        };
+        collector.adopt_present_targets()?;
+        collector.note_blind_spots(&kernel);
+        // SAFETY: returns to the system what parsing the kernel's BTF used.
+        unsafe { libc::malloc_trim(0) };
+        Ok(collector)
+    }
+
+    /// The process that an id given in `Target::Ids` belongs to, if it was running at the attach.
+    pub fn process_of(&self, id: u32) -> Result<Option<u32>> {
+        let found = self.skeleton.maps.target_ids.lookup(&id.to_ne_bytes(), MapFlags::ANY)?;
+        Ok(found.map(|bytes| decode(&bytes)).filter(|&pid| pid != 0))
+    }
+
+    /// Whether any process has matched the target so far.
+    pub fn has_matched(&self) -> bool {
+        self.adopted() > 0
+    }
+
+    pub fn probes(&self) -> Vec<(&'static str, bool)> {
+        self.plan
+            .probes
+            .iter()
+            .map(|planned| (planned.probe.tracepoint, planned.off.is_none()))
+            .collect()
+    }
+
+    /// Readable when the kernel's tables are filling and `tidy` should not wait for the interval.
+    pub fn pressure(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor lives as long as the ring buffer.
+        unsafe { BorrowedFd::borrow_raw(self.records.epoll_fd()) }
+    }
+
+    /// Moves counts out of the kernel's tables. Returns how soon another call would free more.
+    pub fn tidy(&mut self) -> Result<Option<Duration>> {
+        self.books.borrow_mut().now = Instant::now();
+        self.globals_mut().shared.nudged = 0;
+        if self.targets_can_join {
+            records::walk(&self.find_targets, |_| {})?;
+        }
+        let retired = self.cells.harvest(|gain| self.books.borrow_mut().note_gain(gain));
+        // Last, so that the ring or process behind every count so far is known.
+        self.records.consume()?;
+        Ok((retired > 1000).then_some(cells::GRACE))
+    }
+
+    /// Everything since the last Snapshot, or since the attach.
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        let (start, end) = (self.period_start, Instant::now());
+        self.period_start = end;
+        self.books.borrow_mut().now = end;
+        self.walk(&self.walk_tasks)?;
+        for (_, ring) in
+            self.skeleton.maps.rings.lookup_batch(1024, MapFlags::ANY, MapFlags::ANY)?
+        {
+            self.books.borrow_mut().note_record(Record::Ring(decode::<types::ring>(&ring).record));
+        }
+        self.tidy()?;
+        self.count_requests_in_flight()?;
+        let mut closed = self.books.borrow_mut().close();
+        for process in &mut closed.processes {
+            self.unavailable.keys().for_each(|table| process.clear(table));
+        }
+
+        let (recursion, overhead) = self.statistics.read(self.skeleton.object(), &self.plan)?;
+        let lost_so_far = fresh(&self.globals().shared.lost);
+        let lost_before = std::mem::replace(&mut self.lost_before, lost_so_far);
+        let lost =
+            (0..LOSSES.len()).map(|loss| (LOSSES[loss], lost_so_far[loss] - lost_before[loss]));
+        let lost = lost.chain([("recursion", recursion), ("processes", closed.unnamed)]);
+        let wall_start = self.attached.1 + start.duration_since(self.attached.0);
+        Ok(Snapshot {
+            start_ns: wall_start
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_nanos() as u64,
+            seconds: Nanos((end - start).as_nanos() as u64),
+            host: self.host.clone(),
+            processes: closed.processes,
+            lost: lost.map(|(cause, count)| (cause.into(), count)).collect(),
+            unavailable: self.unavailable.clone(),
+            overhead,
+            ..Snapshot::default()
+        })
+    }
+
+    fn adopt_present_targets(&mut self) -> Result<()> {
+        // A child is adopted after its parent, and ids that wrapped around can list it first.
+        const MOST_PASSES: usize = 32;
+        self.globals_mut().settled.seeding = 1;
+        for _ in 0..MOST_PASSES {
+            let before = self.adopted();
+            self.walk(&self.find_targets)?;
+            if self.adopted() == before {
+                break;
+            }
+        }
+        self.globals_mut().settled.seeding = 0;
+        if self.plan.loads("on_submit") && self.has_matched() {
+            self.walk(&self.skeleton.progs.find_open_rings.attach()?)?;
+            self.walk(&self.skeleton.progs.find_registered_rings.attach()?)?;
+        }
+        // Starts the clocks of the threads that are asleep.
+        self.walk(&self.walk_tasks)
+    }
+
+    fn note_blind_spots(&mut self, kernel: &Kernel) {
+        if fresh(&self.globals().settled.sees_interrupts) == 0 {
+            let why =
+                "this kernel's interrupt context cannot be read (it needs CONFIG_FAIR_GROUP_SCHED)";
+            self.unavailable.entry("wakeups".into()).or_insert(why.into());
+        }
+        if !kernel.has_runqueue_time {
+            for column in ["cpu.runqueue_seconds", "threads.runqueue_seconds"] {
+                self.unavailable
+                    .insert(column.into(), "this kernel lacks CONFIG_SCHED_INFO".into());
+            }
+        }
+    }
+
+    fn count_requests_in_flight(&self) -> Result<()> {
+        let globals = self.globals();
+        let jiffies = fresh(&globals.shared.jiffies) as u32;
+        let spilled = (fresh(&globals.settled.any_spilled) != 0)
+            .then_some(&self.skeleton.maps.spilled_flights);
+        let mut books = self.books.borrow_mut();
+        self.flights.visit(spilled, |flight| {
+            // Negative for a request submitted since the walk read the clock.
+            let ticks = (jiffies.wrapping_sub(flight.submitted_jiffies) as i32).max(0);
+            books.note_flight(flight, Nanos(ticks as u64 * self.tick.as_nanos() as u64))
+        })
+    }
+
+    fn walk(&self, iterator: &Link) -> Result<()> {
+        records::walk(iterator, |record| self.books.borrow_mut().note_record(record))
+    }
+
+    fn adopted(&self) -> u32 {
+        fresh(&self.globals().shared.adopted)
+    }
+
+    fn globals(&self) -> &types::bss {
+        self.skeleton.maps.bss_data.as_deref().expect("the BPF object has global variables")
+    }
+
+    fn globals_mut(&mut self) -> &mut types::bss {
+        self.skeleton.maps.bss_data.as_deref_mut().expect("the BPF object has global variables")
+    }
+}

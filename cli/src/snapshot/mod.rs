@@ -164,7 +164,22 @@ impl Process {
         self.model = self.model.and(later.model);
         self.exited |= later.exited;
         self.ledger.merge(&later.ledger);
+        // Workers come and go all day, and a sum must not grow with them.
+        if self.threads.len() > 1024 {
+            self.threads = busiest(self.threads.to_vec(), 512);
+        }
     }
+}
+
+/// The table of the `most` threads that used the most CPU.
+pub fn busiest(mut threads: Vec<Threads>, most: usize) -> Table<Threads> {
+    if threads.len() > most {
+        threads.select_nth_unstable_by_key(most, |thread| {
+            (std::cmp::Reverse(thread.seconds), thread.tid)
+        });
+        threads.truncate(most);
+    }
+    threads.into()
 }
 
 impl Deref for Process {

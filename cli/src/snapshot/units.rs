@@ -74,6 +74,11 @@ impl Text {
         Self(text)
     }
 
+    /// The name in a zero-padded buffer.
+    pub fn from_c_bytes(bytes: &[u8]) -> Self {
+        Self::from_bytes(bytes.split(|&byte| byte == 0).next().unwrap_or_default())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

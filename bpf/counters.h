@@ -1,0 +1,93 @@
+// Every count lives in one open-addressed table, of which each CPU owns a part. The collector maps
+// it, reads the differences and frees idle cells. Freeing can leave a key in two cells; it adds
+// them.
+#pragma once
+
+#include "records.h"
+
+#define MAX_PROBES 48
+#define CROWDED_PROBES 8
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
+    __type(value, struct cell);
+} cells SEC(".maps");
+
+static __always_inline __u64 tag(__u32 process, enum counter kind, __u32 a, __u32 b, __u32 c)
+{
+    return (__u64)process << TAG_PROCESS | (__u32)kind << TAG_KIND | a << TAG_A | b << TAG_B | c;
+}
+
+static __always_inline __u32 cell_index(__u32 cpu, __u64 tag, __u64 detail, __u32 probe)
+{
+    __u64 mixed = (tag ^ tag >> 29) + detail * 0x2545f491;
+    __u32 hash = mixed * GOLDEN_RATIO >> 40;
+
+    return cpu * options.cells_per_cpu + ((hash + probe) & (options.cells_per_cpu - 1));
+}
+
+// Global, so that it is verified once per program and not once per caller.
+__noinline __u32 claim_cell(__u64 tag, __u64 detail)
+{
+    __u32 cpu = bpf_get_smp_processor_id();
+
+    for (__u32 probe = 0; probe < MAX_PROBES; probe++) {
+        __u32 index = cell_index(cpu, tag, detail, probe);
+        struct cell *cell = bpf_map_lookup_elem(&cells, &index);
+
+        if (!cell)
+            break;
+        if (cell->tag == tag && cell->detail == detail)
+            return index;
+        // An interrupt on this CPU may want the same free cell.
+        if (!cell->tag && !__sync_val_compare_and_swap(&cell->tag, 0, tag)) {
+            cell->detail = detail;
+            if (probe >= CROWDED_PROBES)
+                nudge_collector();
+            return index;
+        }
+    }
+    lose(LOST_COUNTERS, 1);
+    nudge_collector();
+    return -1;
+}
+
+// The kernel never nests a program in itself on one CPU, so a kind of counter that only one program
+// writes needs no atomics. The others go through add_shared().
+static __always_inline struct cell *cell_for(__u64 tag, __u64 detail)
+{
+    __u32 index = cell_index(bpf_get_smp_processor_id(), tag, detail, 0);
+    struct cell *cell = bpf_map_lookup_elem(&cells, &index);
+
+    if (RARELY(!cell || cell->tag != tag || cell->detail != detail)) {
+        index = claim_cell(tag, detail);
+        cell = bpf_map_lookup_elem(&cells, &index);
+    }
+    return cell;
+}
+
+static __always_inline void add(__u64 tag, __u64 detail, __u64 first, __u64 second, __u64 third)
+{
+    struct cell *cell = cell_for(tag, detail);
+
+    if (!cell)
+        return;
+    cell->value[0] += first;
+    cell->value[1] += second;
+    cell->value[2] += third;
+}
+
+__noinline int add_shared(__u64 tag, __u64 first, __u64 second, __u64 third)
+{
+    struct cell *cell = first | second | third ? cell_for(tag, 0) : NULL;
+
+    if (!cell)
+        return 0;
+    __sync_fetch_and_add(&cell->value[0], first);
+    __sync_fetch_and_add(&cell->value[1], second);
+    __sync_fetch_and_add(&cell->value[2], third);
+    return 0;
+}

@@ -1,0 +1,73 @@
+// Which path a completion took. docs/kernels.md gives the rules in words.
+#pragma once
+
+#include "files.h"
+#include "flights.h"
+
+// The kernel publishes the SQ's head only after it has flushed the batch's inline completions.
+static __always_inline bool in_submit_batch(__u32 position, __u32 ring_flags, __u32 published,
+                                            __u32 consumed)
+{
+    __u32 first = ring_flags & IORING_SETUP_SQ_REWIND ? 0 : published;
+
+    return position - first - 1 < consumed - first;
+}
+
+static __always_inline enum request_path path_of_read_write(__u64 request, struct flight *flight,
+                                                            __u32 ring_flags, bool done_at_issue,
+                                                            int result)
+{
+    __u32 io_flags = PEEK(struct kiocb, request, ki_flags);
+
+    if (!(io_flags & IOCB_DIRECT)) {
+        if (io_flags & IOCB_WAITQ || flight->missed_cache)
+            return PATH_PAGE_CACHE;
+        return done_at_issue ? PATH_INLINE : PATH_OTHER;
+    }
+    if (result <= 0 && !flight->issued_bio)
+        return done_at_issue ? PATH_INLINE : PATH_OTHER;
+    // Only an IOPOLL ring can poll, and on one, only the block layer can tell whether it did.
+    if (ring_flags & IORING_SETUP_IOPOLL)
+        return PATH_OTHER;
+    return flight->issued_bio || is_block_backed(PEEK(struct kiocb, request, ki_filp)) ? PATH_IRQ
+                                                                                       : PATH_OTHER;
+}
+
+__noinline int path_of(__u64 request, struct flight *flight, __u32 ring_flags, bool in_batch,
+                       int result)
+{
+    if (!flight)
+        return PATH_UNKNOWN;
+    struct task_struct *current = bpf_get_current_task_btf();
+    __u16 traits = options.op_traits[flight->op];
+    bool linked = flight->flags & FLIGHT_LINKED;
+
+    if (flight->flags & FLIGHT_NOTIFICATION)
+        return PATH_OTHER;
+    if (flight->punted)
+        return PATH_WORKER;
+    if (flight->disk == DISK_IRQ + 1)
+        return PATH_IRQ;
+    if (flight->disk)
+        return ring_flags & IORING_SETUP_HYBRID_IOPOLL ? PATH_HYBRID : PATH_IOPOLL;
+    if (flight->polled)
+        return PATH_FAST_POLL;
+    if (traits & OP_TIMER)
+        return in_batch ? PATH_INLINE : PATH_TIMER;
+    if (linked && !in_batch && result == -ECANCELED)
+        return PATH_OTHER;
+    // A worker runs the rest of a chain itself, with no tracepoint to say so.
+    if (linked && current->flags & PF_IO_WORKER && current->worker_private)
+        return PATH_WORKER;
+    // A link's successor is issued after the batch, and an IOPOLL ring posts even a NOP after it.
+    bool done_at_issue = in_batch || (linked && !(traits & OP_WAITS_UNSEEN)) || traits & OP_NOP;
+
+    if (traits & OP_READ_WRITE)
+        return path_of_read_write(request, flight, ring_flags, done_at_issue, result);
+    return done_at_issue ? PATH_INLINE : PATH_OTHER;
+}
+
+static __always_inline bool has_evidence(struct flight *flight)
+{
+    return flight->flags | flight->punted | flight->polled | flight->disk | flight->issued_bio;
+}

@@ -1,0 +1,54 @@
+// The CPU time spent polling for completions on IOPOLL rings. No tracepoint marks that loop, so the
+// clock runs from a thread's last submission, or from its entry into a waiting call.
+#pragma once
+
+#include "threads.h"
+
+// While a spinning thread is off the CPU.
+#define SPIN_PAUSED 1
+
+static __always_inline void start_spinning(struct thread *thread)
+{
+    thread->spinning_since = bpf_ktime_get_ns();
+}
+
+static __always_inline void stop_spinning(struct thread *thread)
+{
+    __u64 since = thread->spinning_since;
+
+    thread->spinning_since = 0;
+    if (since > SPIN_PAUSED)
+        add_shared(tag(thread->process, COUNTER_SPIN, thread->role, 0, 0),
+                   bpf_ktime_get_ns() - since, 0, 0);
+}
+
+// An application thread polls only in a call that asks for events; the poller always does.
+static __always_inline void note_polled_submission(struct thread *thread)
+{
+    if (thread->role == ROLE_SQPOLL) {
+        thread->polled_in_flight++;
+        stop_spinning(thread);
+        start_spinning(thread);
+    } else if (thread->spinning_since) {
+        start_spinning(thread);
+    }
+}
+
+static __always_inline void note_polled_completion(struct thread *thread)
+{
+    if (!thread->polled_in_flight)
+        return;
+    stop_spinning(thread);
+    if (--thread->polled_in_flight)
+        start_spinning(thread);
+}
+
+static __always_inline void pause_spinning(struct thread *thread, enum reason reason)
+{
+    stop_spinning(thread);
+    // The poller idles only with nothing left to poll, which corrects for CQEs that were skipped.
+    if (reason == REASON_IDLE)
+        thread->polled_in_flight = 0;
+    else
+        thread->spinning_since = SPIN_PAUSED;
+}

@@ -1,0 +1,152 @@
+// Syscall counts, and the event loop's calls in detail.
+#pragma once
+
+#include "arch.h"
+#include "drilldown.h"
+#include "files.h"
+#include "spinning.h"
+
+#define SHORTEST_STALL_NS 1000000
+
+static __always_inline bool is_event_loop_call(enum syscall_kind kind)
+{
+    return kind >= SYSCALL_URING_ENTER && kind <= SYSCALL_AIO_SUBMIT;
+}
+
+static __always_inline enum call call_of(enum syscall_kind kind)
+{
+    return kind == SYSCALL_URING_ENTER  ? CALL_IO_URING_ENTER
+           : kind == SYSCALL_EPOLL_WAIT ? CALL_EPOLL
+                                        : CALL_AIO;
+}
+
+static __always_inline void enter_ring(struct task_struct *task, struct thread *thread,
+                                       struct pt_regs *regs)
+{
+    __u32 fd = FIRST_ARGUMENT(task, regs), flags = FOURTH_ARGUMENT(task, regs);
+    __u64 file =
+        flags & IORING_ENTER_REGISTERED_RING ? registered_ring_at(task, fd) : file_at(task, fd);
+    __u64 ring = PEEK(struct file, file, private_data);
+    __u32 ring_flags = PEEK(struct io_ring_ctx, ring, flags);
+
+    thread->entered_ring = ring;
+    thread->ring_flags = ring_flags;
+    thread->wants_events = flags & IORING_ENTER_GETEVENTS;
+    // With a poller the call returns the number that it was told, having submitted nothing.
+    thread->may_submit = !(ring_flags & IORING_SETUP_SQPOLL);
+    if (RARELY(ring_flags & IORING_SETUP_IOPOLL) && thread->may_submit && thread->wants_events)
+        start_spinning(thread);
+}
+
+// A stall must not depend on the sampling, so an untimed gap is measured in ticks.
+static __always_inline void note_stall(struct thread *thread, enum call call, __u32 jiffies)
+{
+    __u32 ticks = jiffies - thread->returned_jiffies;
+    __u64 gap = 0;
+
+    if (thread->entered_ns && thread->returned_ns)
+        gap = thread->entered_ns - thread->returned_ns;
+    else if (ticks >= 2)
+        gap = ticks * options.tick_ns;
+    if (RARELY(gap >= SHORTEST_STALL_NS && thread->returned_jiffies))
+        add_duration(tag(thread->process, COUNTER_STALLS, call, 0, 0), gap, 0);
+}
+
+static __always_inline void begin_call(struct task_struct *task, struct thread *thread,
+                                       struct pt_regs *regs, enum syscall_kind kind)
+{
+    __u32 jiffies = bpf_jiffies64();
+
+    thread->entered_ns = sample(&thread->call_sampler, jiffies) ? bpf_ktime_get_ns() : 0;
+    note_stall(thread, call_of(kind), jiffies);
+    thread->in_call = true;
+    if (kind == SYSCALL_URING_ENTER) {
+        enter_ring(task, thread, regs);
+    } else {
+        thread->may_submit = kind == SYSCALL_AIO_SUBMIT;
+        thread->wants_events = kind != SYSCALL_AIO_SUBMIT;
+    }
+}
+
+static __always_inline __u32 completions_ready(__u64 ring)
+{
+    __u64 rings = PEEK(struct io_ring_ctx, ring, rings);
+
+    return PEEK(struct io_rings, rings, cq.tail) - PEEK(struct io_rings, rings, cq.head);
+}
+
+static __always_inline void end_call(struct thread *thread, enum syscall_kind kind, long result)
+{
+    enum call call = call_of(kind);
+    __u64 returned = result > 0 ? result : 0;
+    __u64 submitted = thread->may_submit ? returned : 0, events = 0;
+    __u32 flags = submitted ? WAIT_SUBMITTING : 0;
+
+    if (thread->wants_events) {
+        const long timed_out = -62, interrupted = -4;
+        bool is_ring = kind == SYSCALL_URING_ENTER &&
+                       (result >= 0 || result == timed_out || result == interrupted);
+
+        events = is_ring ? completions_ready(thread->entered_ring) : returned;
+        flags |= events ? WAIT_WAITING : WAIT_WAITING | WAIT_EMPTY;
+    }
+    add(tag(thread->process, COUNTER_WAITS, call, flags, 0), 0, 1, submitted, events);
+    thread->in_call = false;
+    thread->returned_jiffies = bpf_jiffies64();
+    thread->returned_ns = 0;
+    if (thread->entered_ns) {
+        thread->returned_ns = bpf_ktime_get_ns();
+        add_duration(tag(thread->process, COUNTER_WAIT_TIME, call, 0, 0),
+                     thread->returned_ns - thread->entered_ns, thread->call_sampler.weight_shift);
+    }
+    if (RARELY(thread->spinning_since))
+        stop_spinning(thread);
+}
+
+SEC("tp_btf/sys_enter")
+int BPF_PROG(on_syscall, struct pt_regs *regs, long number)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread *thread = task->bpf_storage ? thread_of(task) : NULL;
+
+    if (!thread)
+        return 0;
+    __u32 slot = syscall_slot(task, number);
+    enum syscall_kind kind = options.syscall_kinds[slot];
+
+    thread->open_syscall = slot + 1;
+    add(tag(thread->process, COUNTER_SYSCALLS, slot, 0, 0), 0, 1, 0, 0);
+    if (is_event_loop_call(kind))
+        begin_call(task, thread, regs, kind);
+    drill_syscall(task, thread, slot);
+    return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(on_return, struct pt_regs *regs, long result)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread *thread = task->bpf_storage ? thread_of(task) : NULL;
+
+    if (!thread)
+        return 0;
+    int number = syscall_number(regs);
+    __u32 slot = syscall_slot(task, number);
+    enum syscall_kind kind = options.syscall_kinds[slot];
+    bool entered = thread->open_syscall;
+
+    thread->open_syscall = 0;
+    if (in_32_bit_call(task))
+        result = (int)result;
+    if (thread->in_call)
+        end_call(thread, kind, result);
+    // sigreturn restores the interrupted code's registers, so its result means nothing.
+    if (RARELY(is_error(result)) && number >= 0) {
+        // seccomp refuses a call before sys_enter fires.
+        add(tag(thread->process, COUNTER_SYSCALL_ERRORS, slot, 0, 0), 0, !entered, 1, 0);
+        if (kind == SYSCALL_URING_SETUP)
+            add(tag(thread->process, COUNTER_REFUSALS, 0, 0, -result), 0, 1, 0, 0);
+    }
+    drill_return(task, thread, slot, result);
+    return 0;
+}

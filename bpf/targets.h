@@ -1,0 +1,105 @@
+// Which processes are measured, and how one starts to be.
+#pragma once
+
+#include "cgroups.h"
+#include "reasons.h"
+
+// From each id given with -p to its process's id, which the first walks fill in.
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u32);
+} target_ids SEC(".maps");
+
+static __always_inline bool is_target_name(const void *name)
+{
+    __u64 words[2] = {};
+    const volatile __u64 *wanted = (const volatile __u64 *)options.comm;
+
+    bpf_probe_read_kernel_str(words, sizeof(words), name);
+    return words[0] == wanted[0] && words[1] == wanted[1];
+}
+
+static __always_inline bool is_target(struct task_struct *leader)
+{
+    if (options.target == TARGET_HOST)
+        return true;
+    if (options.follow_children && thread_of(leader->real_parent->group_leader))
+        return true;
+    if (options.target == TARGET_COMM)
+        return is_target_name(leader->comm);
+    return options.target == TARGET_CGROUP && in_target_cgroup(ADDRESS(leader));
+}
+
+static __always_inline void count_live_thread(struct thread *leader, __u32 role, int change)
+{
+    if (role >= ROLES)
+        return;
+    __u32 live = __sync_fetch_and_add(&leader->live_threads[role], change) + change;
+
+    for (int attempt = 0; attempt < 2; attempt++) {
+        __u32 peak = leader->peak_threads[role];
+
+        if ((int)live <= (int)peak ||
+            __sync_val_compare_and_swap(&leader->peak_threads[role], peak, live) == peak)
+            break;
+    }
+}
+
+// Starts measuring a thread from now on. Without a `leader` it is the leader of a new process.
+static __always_inline struct thread *adopt(struct task_struct *task, struct thread *leader)
+{
+    if (!settled.pid_namespace || task->flags & PF_KTHREAD || !visible_id(ADDRESS(task)))
+        return NULL;
+    struct thread *thread =
+        bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    if (!thread) {
+        if (!(task->flags & PF_EXITING))
+            lose(LOST_THREADS, 1);
+        return NULL;
+    }
+    if (__sync_val_compare_and_swap(&thread->claimed, 0, 1))
+        return NULL;
+    thread->role = role_of(task);
+    thread->reason = REASON_OTHER;
+    thread->waker = NO_WAKER;
+    thread->settled = usage_of(task);
+    thread->voluntary_switches = task->nvcsw;
+    thread->is_counted_live = !(task->flags & PF_EXITING) && !(task->__state & TASK_NEW);
+    if (thread->is_counted_live)
+        count_live_thread(leader ?: thread, thread->role, 1);
+    __sync_fetch_and_add(&shared.adopted, 1);
+    // The top bit of a tag is the collector's.
+    __u32 process =
+        leader ? leader->process : __sync_fetch_and_add(&shared.last_process, 1) % 0x7fffffff + 1;
+
+    __sync_lock_test_and_set(&thread->process, process);
+    return thread;
+}
+
+// Adopts a process that has just become a target. Its other threads follow at the next walk.
+static __always_inline void adopt_running(struct task_struct *task)
+{
+    struct task_struct *leader = task->group_leader;
+
+    if (!thread_of(leader) && adopt(leader, NULL) && leader->signal->live.counter > 1)
+        nudge_collector();
+}
+
+SEC("tp_btf/task_rename")
+int BPF_PROG(on_rename, struct task_struct *task, const char *name)
+{
+    if (task->pid == task->tgid && is_target_name(name))
+        adopt_running(task);
+    return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(on_cgroup_move, struct cgroup *cgroup, const char *path, struct task_struct *task)
+{
+    if (in_target_cgroup(ADDRESS(task)))
+        adopt_running(task);
+    return 0;
+}

@@ -1,0 +1,242 @@
+// Births and exits, and the walk that reads every measured task's own counters each interval.
+#pragma once
+
+#include "rings.h"
+#include "scheduler.h"
+#include "targets.h"
+
+enum scratch_user {
+    SCRATCH_FOR_EXIT,
+    SCRATCH_FOR_WALK,
+    SCRATCH_USERS
+};
+
+// A process record is too big for the stack.
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, SCRATCH_USERS);
+    __type(key, __u32);
+    __type(value, struct process_record);
+} scratch SEC(".maps");
+
+static __always_inline struct process_record *describe_process(struct task_struct *task,
+                                                               struct thread *leader, __u32 user)
+{
+    struct process_record *record = bpf_map_lookup_elem(&scratch, &user);
+
+    if (!record)
+        return NULL;
+    record->kind = RECORD_PROCESS;
+    record->process = leader->process;
+    record->started_ns = task->group_leader->start_boottime;
+    record->pid = visible_id(ADDRESS(task->group_leader));
+    record->ppid = visible_id(ADDRESS(task->real_parent->group_leader));
+    record->exited = !task->signal->live.counter;
+    bpf_probe_read_kernel(record->comm, sizeof(record->comm), task->group_leader->comm);
+#pragma unroll
+    for (int role = 0; role < ROLES; role++)
+        record->peak_threads[role] =
+            __sync_lock_test_and_set(&leader->peak_threads[role], leader->live_threads[role]);
+    record->size =
+        __builtin_offsetof(struct process_record, cgroup) + write_cgroup(ADDRESS(task), record);
+    return record;
+}
+
+static __always_inline __u64 size_of_record(struct process_record *record)
+{
+    __u64 size = record->size;
+
+    barrier_var(size);
+    return size < sizeof(*record) ? size : sizeof(*record);
+}
+
+SEC("tp_btf/task_newtask")
+int BPF_PROG(on_new_task, struct task_struct *task)
+{
+    struct thread *leader = NULL;
+
+    if (task->pid == task->tgid ? is_target(task) : !!(leader = thread_of(task->group_leader)))
+        adopt(task, leader);
+    return 0;
+}
+
+// Only now does a worker differ from a poller. Adopting here instead would allocate under the
+// runqueue's lock.
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(on_birth, struct task_struct *task)
+{
+    struct thread *thread = thread_of(task), *leader = thread_of(task->group_leader);
+
+    if (!thread || !leader)
+        return 0;
+    thread->role = role_of(task);
+    thread->is_counted_live = true;
+    count_live_thread(leader, thread->role, 1);
+    add_shared(tag(thread->process, COUNTER_SCHEDULING, thread->role, 0, 0), 0, 0, 1);
+    return note_waker(ctx, task);
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task)
+{
+    struct thread *thread = thread_of(task);
+
+    if (!thread) {
+        if (options.target == TARGET_COMMAND && (__u32)task->real_parent->tgid == settled.own_tgid)
+            adopt(task, NULL);
+        return 0;
+    }
+    // Exec ends every other thread, and makes this one the leader if it was not.
+    __builtin_memset(thread->live_threads, 0, sizeof(thread->live_threads));
+    count_live_thread(thread, ROLE_APP, 1);
+    thread->returned_jiffies = 0;
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task)
+{
+    struct thread *leader = thread_of(task->group_leader);
+
+    if (!leader)
+        return 0;
+    struct thread *thread = thread_of(task);
+
+    if (thread) {
+        // The last switch settles the teardown that follows.
+        if (!options.track_switches)
+            settle(task, thread);
+        if (thread->is_counted_live)
+            count_live_thread(leader, thread->role, -1);
+    }
+    if (task->signal->live.counter)
+        return 0;
+    struct process_record *record = describe_process(task, leader, SCRATCH_FOR_EXIT);
+
+    if (record)
+        send_record(record, size_of_record(record));
+    return 0;
+}
+
+// The walk runs as uringtop itself, which tells it our PID namespace.
+static __always_inline void learn_about_collector(void)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    __u64 upid = ADDRESS(current->thread_pid) + bpf_core_field_offset(struct pid, numbers) +
+                 current->thread_pid->level * bpf_core_type_size(struct upid);
+
+    settled.pid_level = current->thread_pid->level;
+    settled.own_tgid = current->tgid;
+    settled.sees_interrupts = preempt_count_is_readable(current);
+    __sync_lock_test_and_set(&settled.pid_namespace, PEEK(struct upid, upid, ns));
+}
+
+static __always_inline bool was_named(struct task_struct *task)
+{
+    if (options.target != TARGET_PIDS || !settled.seeding)
+        return false;
+    __u32 id = visible_id(ADDRESS(task));
+    __u32 *process_id = bpf_map_lookup_elem(&target_ids, &id);
+
+    if (process_id)
+        *process_id = visible_id(ADDRESS(task->group_leader));
+    return process_id;
+}
+
+// Finds the targets that were there before us, and the threads of those that joined since.
+SEC("iter/task")
+int find_targets(struct bpf_iter__task *walk)
+{
+    struct task_struct *task = walk->task;
+
+    if (!settled.pid_namespace)
+        learn_about_collector();
+    if (!task || task->flags & PF_KTHREAD || !task->signal->live.counter)
+        return 0;
+    bool named = was_named(task);
+
+    if (thread_of(task))
+        return 0;
+    struct thread *leader = thread_of(task->group_leader);
+
+    if (!leader && (named || is_target(task->group_leader)))
+        leader = adopt(task->group_leader, NULL);
+    if (leader && task->pid != task->tgid && !(task->flags & PF_EXITING))
+        adopt(task, leader);
+    return 0;
+}
+
+// Time off the CPU belongs to the interval in which it passed, not to the one in which it ends.
+static __always_inline void settle_time_off_cpu(struct task_struct *task, struct thread *thread)
+{
+    __u64 since = thread->off_cpu_since, now = scheduler_clock(bpf_get_current_task_btf());
+
+    if (task->on_cpu || task->flags & PF_EXITING)
+        return;
+    if (!since && !thread->has_switched) {
+        // It has been off the CPU since before we came.
+        __u32 state = task->__state;
+
+        if (!task->nvcsw && !task->nivcsw)
+            return;
+        thread->iowait = state && in_iowait(task);
+        thread->reason = state ? why_asleep(task, thread, state, thread->iowait) : REASON_PREEMPTED;
+        __sync_val_compare_and_swap(&thread->off_cpu_since, 0, now);
+        return;
+    }
+    __u64 key = tag(thread->process, COUNTER_STILL_OFF, thread->reason, thread->role,
+                    NO_WAKER << 1 | thread->iowait);
+
+    if (since && now > since &&
+        __sync_val_compare_and_swap(&thread->off_cpu_since, since, now) == since)
+        add(key, 0, 0, now - since, 0);
+}
+
+static __always_inline void write_thread(struct seq_file *out, struct task_struct *task,
+                                         struct thread *thread)
+{
+    struct usage gain = settle(task, thread);
+    struct thread_record record = {
+        .kind = RECORD_THREAD,
+        .size = sizeof(record),
+        .process = thread->process,
+        .cpu_ns = gain.cpu_ns,
+        .runqueue_ns = gain.runqueue_ns,
+        .migrations = gain.migrations,
+        .tid = visible_id(ADDRESS(task)),
+        .role = thread->role,
+        .cpu = task->thread_info.cpu,
+    };
+
+    bpf_probe_read_kernel(record.comm, sizeof(record.comm), task->comm);
+    bpf_seq_write(out, &record, sizeof(record));
+}
+
+// The collector reads in small pieces. A full buffer would make the kernel drop this program's
+// output and run it again, with the counters already settled.
+SEC("iter/task")
+int walk_tasks(struct bpf_iter__task *walk)
+{
+    struct task_struct *task = walk->task;
+
+    if (!task) {
+        shared.jiffies = bpf_jiffies64();
+        forget_closed_rings();
+        return 0;
+    }
+    struct thread *thread = thread_of(task);
+
+    if (!thread)
+        return 0;
+    if (task->se.sum_exec_runtime != thread->settled.cpu_ns || task->on_cpu)
+        write_thread(walk->meta->seq, task, thread);
+    if (options.track_switches)
+        settle_time_off_cpu(task, thread);
+    if (task->pid != task->tgid)
+        return 0;
+    struct process_record *record = describe_process(task, thread, SCRATCH_FOR_WALK);
+
+    if (record)
+        bpf_seq_write(walk->meta->seq, record, size_of_record(record));
+    return 0;
+}

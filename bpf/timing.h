@@ -1,0 +1,65 @@
+// Histograms, and the sampling that keeps clock reads rare at high rates.
+#pragma once
+
+#include "counters.h"
+
+// Without branches, which would multiply the paths that the verifier walks.
+static __always_inline __u64 floor_log2(__u64 value)
+{
+    __u64 log = 0;
+
+#pragma unroll
+    for (int bits = 32; bits; bits /= 2) {
+        __u64 high = value >> bits;
+
+        barrier_var(high);
+        high = -high;
+        barrier_var(high);
+        __u64 shift = (high >> 63) * bits;
+
+        value >>= shift;
+        log += shift;
+    }
+    return log;
+}
+
+// Adds one timed event that stands for 2^weight_shift. `tag` lacks only the bucket.
+__noinline int add_duration(__u64 tag, __u64 ns, __u32 weight_shift)
+{
+    __u64 bucket = ns;
+
+    if (ns >= 8) {
+        __u64 log = floor_log2(ns);
+
+        bucket = (log - 2) * 8 + (ns >> (log - 3) & 7);
+    }
+    if (bucket > LAST_BUCKET)
+        bucket = LAST_BUCKET;
+    return add_shared(tag | bucket, 1ULL << weight_shift, 1, ns << weight_shift);
+}
+
+struct sampler {
+    __u64 events;
+    __u32 jiffies;
+    __u32 weight_shift;
+    __u64 events_before_tick;
+};
+
+// Counts an event and says whether to time it. The rate in the last tick sets the share that is
+// timed.
+static __always_inline bool sample(struct sampler *sampler, __u32 jiffies)
+{
+    __u64 events = ++sampler->events;
+
+    if (!options.timed_per_tick)
+        return true;
+    if (RARELY(sampler->jiffies != jiffies)) {
+        __u64 budget = (__u64)(jiffies - sampler->jiffies) * options.timed_per_tick;
+
+        sampler->weight_shift = floor_log2((events - sampler->events_before_tick) / budget);
+        sampler->jiffies = jiffies;
+        sampler->events_before_tick = events;
+    }
+    // Multiples of the golden ratio spread evenly, so no batch size can fall into step with them.
+    return !(events * GOLDEN_RATIO >> 1 >> (63 - sampler->weight_shift));
+}

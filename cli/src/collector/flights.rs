@@ -1,0 +1,69 @@
+//! Finds the requests that are in flight now.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::Result;
+use libbpf_rs::{MapCore, MapFlags};
+
+use super::shared_memory::SharedArray;
+use super::skeleton::decode;
+use super::skeleton::types::{flight, flight_flag, op_trait};
+use crate::snapshot::Path;
+
+const EVICTABLE: u64 = 1;
+
+pub struct Flights {
+    pub table: SharedArray<flight>,
+}
+
+impl Flights {
+    /// Shows each request to `is_live`, and frees the slot of any that it disowns.
+    pub fn visit(
+        &self,
+        spilled: Option<&impl MapCore>,
+        mut is_live: impl FnMut(&flight) -> bool,
+    ) -> Result<()> {
+        let is_request = |flight: &flight| {
+            flight.address & EVICTABLE == 0
+                && u32::from(flight.flags) & flight_flag::FLIGHT_BIO.0 == 0
+        };
+        let first_look: Vec<_> =
+            self.table.occupied().map(|(index, _)| (index, self.table.read(index))).collect();
+        for (index, flight) in first_look {
+            // A slot caught while it was being filled pairs a new request with an old time.
+            let again = self.table.read(index);
+            let is_steady = (again.address, again.submitted_jiffies)
+                == (flight.address, flight.submitted_jiffies);
+            if flight.address != 0 && is_steady && is_request(&flight) && !is_live(&flight) {
+                let _ =
+                    self.table.slot(index)[0].compare_exchange(flight.address, 0, Relaxed, Relaxed);
+            }
+        }
+        let Some(spilled) = spilled else { return Ok(()) };
+        let mut disowned = Vec::new();
+        for (key, value) in spilled.lookup_batch(4096, MapFlags::ANY, MapFlags::ANY)? {
+            let flight: flight = decode(&value);
+            if flight.submitted_jiffies != 0 && is_request(&flight) && !is_live(&flight) {
+                disowned.push(key);
+            }
+        }
+        disowned.iter().for_each(|key| drop(spilled.delete(key)));
+        Ok(())
+    }
+}
+
+/// What a request is waiting for, as far as the evidence so far tells.
+pub fn path_so_far(flight: &flight, traits: u16) -> Path {
+    let has = |one: op_trait| u32::from(traits) & one.0 != 0;
+    if flight.punted != 0 {
+        Path::Worker
+    } else if flight.polled != 0 || has(op_trait::OP_POLL_ADD) {
+        Path::FastPoll
+    } else if has(op_trait::OP_TIMER) {
+        Path::Timer
+    } else if flight.missed_cache != 0 {
+        Path::PageCache
+    } else {
+        Path::Other
+    }
+}
