@@ -102,8 +102,9 @@ def scanned_in_python(path):
         name, temperature = line.split(";")
         stations[name].append(int(temperature.replace(".", "")))
     return "".join(
-        f"{name} {min(all) / 10:.1f} {sum(all) / len(all) / 10:.4f} {max(all) / 10:.1f} {len(all)}\n"
-        for name, all in sorted(stations.items())
+        f"{name} {min(tenths) / 10:.1f} {sum(tenths) / len(tenths) / 10:.4f} "
+        f"{max(tenths) / 10:.1f} {len(tenths)}\n"
+        for name, tenths in sorted(stations.items())
     )
 
 

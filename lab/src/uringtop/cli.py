@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from uringtop import __version__, commands
 from uringtop.errors import InputError, UsageError
+from uringtop.experiment import cli as experiment
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -16,6 +17,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parsers(subparsers)
+    experiment.add_parser(subparsers)
     return parser
 
 

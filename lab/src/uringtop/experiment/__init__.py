@@ -1,0 +1,1 @@
+"""`uringtop-lab run`: fair experiments that come with their explanation."""

@@ -1,0 +1,86 @@
+"""What one run produced, and how it is read from the load generator and the recording."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import uringtop
+from uringtop.errors import InputError
+from uringtop.experiment.plan import Recipe
+from uringtop.experiment.processes import RunError, last_words
+from uringtop.importers.result import Result
+
+
+@dataclass
+class Outcome:
+    error: str = ""
+    operations: float = 0
+    #: `throughput` per second, `cpu_us` per operation, `cpus` and `load_cpus` kept busy, and
+    #: whichever of `mean_us`, `p50_us` and `p99_us` the load generator gave.
+    figures: dict[str, float] = field(default_factory=dict)
+    #: The ledger per operation, if traced: totals such as `syscalls`, and `syscalls.read`.
+    ledger: dict[str, float] = field(default_factory=dict)
+    #: A summary for each finding's id.
+    findings: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    output_sha256: str = ""
+
+
+def _match_pattern(pattern: str, path: Path) -> Result:
+    matches = list(re.finditer(pattern, path.read_text(errors="replace"), re.MULTILINE))
+    if not matches:
+        raise RunError(f"pattern matches nothing in {path.name}{last_words(path)}")
+    try:
+        found = {name: float(text) for name, text in matches[-1].groupdict().items() if text}
+    except ValueError as error:
+        raise RunError(f"pattern matched something other than a number ({error})") from None
+    latency = {name[:-3]: value / 1e3 for name, value in found.items() if name.endswith("_ms")}
+    return Result("", found.get("operations"), found.get("seconds"), latency=latency)
+
+
+def _load_result(recipe: Recipe, path: Path) -> tuple[Result, list[str]]:
+    if recipe.result == "none":
+        return Result(""), []
+    if recipe.pattern:
+        return _match_pattern(recipe.pattern, path), []
+    try:
+        benchmark = uringtop.load_benchmark(path)
+        return benchmark.result(), list(benchmark.notes)
+    except InputError as error:
+        raise RunError(f'{error}. For other programs set pattern, or result = "none"') from None
+
+
+def read_load(recipe: Recipe, path: Path, wall_seconds: float) -> Outcome:
+    """The load generator's own clock is preferred: it leaves out starting and connecting."""
+    result, notes = _load_result(recipe, path)
+    operations = recipe.operations or result.requests
+    if operations is None:
+        raise RunError("the load's output has no count of operations; set operations")
+    if not 0 < operations < math.inf:
+        raise RunError("the load completed no operation")
+    if result.errors:
+        notes.append("The load generator reported errors.")
+    throughput = result.requests_per_second or operations / (result.seconds or wall_seconds)
+    latency = {
+        f"{name}_us": result.latency[name] * 1e6
+        for name in ("mean", "p50", "p99")
+        if result.latency.get(name, 0) > 0
+    }
+    return Outcome(
+        operations=operations, figures={"throughput": throughput, **latency}, notes=notes
+    )
+
+
+def add_recording(outcome: Outcome, path: Path) -> None:
+    run = uringtop.load(path)
+    cost = uringtop.cost_per_request(run, outcome.operations).dropna()
+    # Whose switches they are is half the explanation, so they are split by role as well.
+    ledger = {str(name): value for name, value in cost.items()}
+    ledger = {name: value for name, value in ledger.items() if not name.startswith("switches.")}
+    if run.has("switches"):
+        for row in run.total("switches", by=["role", "reason"]).reset_index().to_dict("records"):
+            ledger[f"switches.{row['role']} {row['reason']}"] = row["count"] / outcome.operations
+    outcome.ledger = {name: float(value) for name, value in ledger.items()}
+    outcome.findings = {row["id"]: row["summary"] for row in run.findings.to_dict("records")}
+    outcome.notes.extend(run.notes)

@@ -1,0 +1,163 @@
+"""report.html: the differences with their intervals first, then what accounts for them."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from uringtop import plots
+from uringtop.experiment import wording
+from uringtop.experiment.plan import Experiment
+from uringtop.experiment.summary import CaseSummary, Summary
+from uringtop.page import Page
+
+FIGURES = {
+    "throughput": "{}s per second",
+    "mean_us": "mean latency, µs",
+    "p50_us": "p50 latency, µs",
+    "p99_us": "p99 latency, µs",
+    "cpu_us": "CPU µs per {}",
+    "cpus": "CPUs busy",
+    "load_cpus": "load generator's CPUs busy",
+}
+LEDGER = {
+    **wording.ACCOUNTS,
+    "user_us": "user µs",
+    "system_us": "system µs",
+    "runqueue_us": "µs waiting for a CPU",
+    "wakeups": "wakeups",
+    "completions": "io_uring completions",
+    "punts": "punts to workers",
+}
+METHOD = (
+    "Variants ran interleaved, with a new server for every run. Throughput, latency and CPU come "
+    "from untraced runs, as geometric means; the ledger comes from traced runs, so its CPU "
+    "includes the cost of tracing. Brackets hold 95% confidence intervals over the repeats "
+    "(Welch's, for differences). 'No measurable difference' means that the interval includes "
+    "zero, and its width says how large a difference could have been missed. The intervals are "
+    "not adjusted for their number: about one in twenty misses the true value."
+)
+
+
+def _table(page: Page, rows: Mapping[str, Mapping[str, str]], caption: str) -> None:
+    if any(rows.values()):
+        page.table(pd.DataFrame.from_dict(dict(rows), orient="index").fillna("n/a"), caption)
+
+
+def _overview(page: Page, summary: Summary) -> None:
+    """Every comparison in one table, and the throughput in one plot."""
+    compared = {
+        ": ".join(filter(None, (case.name, variant.name))): variant
+        for case in summary.cases
+        for variant in case.variants
+        if variant.changes
+    }
+    if not compared:
+        return
+    page.heading(f"Against {summary.cases[0].variants[0].name}")
+    operations = {case.operation for case in summary.cases}
+    operation = operations.pop() if len(operations) == 1 else "operation"
+    rows = {row: wording.headline(variant, operation) for row, variant in compared.items()}
+    _table(page, rows, "Untraced, with 95% confidence intervals")
+    throughput = [dataclasses.astuple(each.changes["throughput"]) for each in compared.values()]
+    frame = pd.DataFrame(throughput, list(compared), ["mean", "low", "high"], dtype=float) * 100
+    if not frame.dropna().empty:
+        page.figure(plots.intervals(frame.dropna(), "Change in throughput", "%", reference=0))
+
+
+def _figures(page: Page, case: CaseSummary) -> None:
+    rows = {
+        label.format(case.operation): {
+            variant.name: wording.level(variant.figures.get(name)) for variant in case.variants
+        }
+        for name, label in FIGURES.items()
+        if any(name in variant.figures for variant in case.variants)
+    }
+    for name, label in (("throughput", "throughput"), ("cpu_us", "CPU")):
+        if any(name in variant.tracing_cost for variant in case.variants):
+            rows[f"cost of tracing: {label}"] = {
+                variant.name: wording.change(variant.tracing_cost.get(name))
+                for variant in case.variants
+            }
+    _table(page, rows, "Untraced")
+
+
+def _parts(ledger: pd.DataFrame, total: str) -> pd.DataFrame:
+    """A row for each part of a total that matters in some variant; the rest are summed."""
+    parts = ledger[ledger.index.str.startswith(f"{total}.")]
+    parts = parts.rename(index=lambda name: name.partition(".")[2])
+    matters = (parts > wording.NEGLIGIBLE * ledger.loc[total]).any(axis="columns")
+    shown = parts[matters].copy()
+    if parts[~matters].to_numpy().any():
+        shown.loc["the rest"] = parts[~matters].sum(min_count=1)
+    return shown
+
+
+def _ledger(page: Page, case: CaseSummary) -> None:
+    ledger = pd.DataFrame(
+        {
+            variant.name: {name: estimate.value for name, estimate in variant.ledger.items()}
+            for variant in case.variants
+        }
+    )
+    tables = []
+    for total, label in LEDGER.items():
+        if total in ledger.index:
+            parts = _parts(ledger, total)
+            if total in ("cpu_us", "switches") and not parts.empty:
+                title = f"{label[0].upper()}{label[1:]} per {case.operation}"
+                page.figure(plots.stacked_bars(parts.T.dropna(), title, label))
+            tables.append(ledger.loc[[total]].rename(index={total: label}))
+            tables.append(parts.rename(index=" {}".format))
+    if tables:
+        page.table(pd.concat(tables), f"The ledger per {case.operation}, traced")
+
+
+def _case(page: Page, case: CaseSummary) -> None:
+    page.heading(case.name or "Results")
+    for note in case.notes:
+        page.note(note)
+    _figures(page, case)
+    for variant in case.variants:
+        if account := list(wording.account(variant)):
+            page.text(f"Per {case.operation}, {variant.name} against {case.variants[0].name}:")
+            page.bullets(account)
+    _ledger(page, case)
+    findings = [
+        f"{variant.name}: {text} [{name}]"
+        for variant in case.variants
+        for name, text in variant.findings.items()
+    ]
+    if findings:
+        page.text("Findings in most traced runs:").bullets(findings)
+
+
+def _commands(experiment: Experiment) -> str:
+    case = experiment.cases[0]
+    lines = [f"# {case.name}"] if case.name else []
+    for variant, recipe in case.variants.items():
+        lines.append(variant)
+        for key in ("server", "server_cpus", "warmup", "cache", "load", "load_cpus"):
+            if value := getattr(recipe, key):
+                shown = ",".join(map(str, value)) if isinstance(value, tuple) else value
+                lines.append(f"  {key}: {shown}")
+    return "\n".join(lines)
+
+
+def write_report(experiment: Experiment, summary: Summary, path: Path) -> None:
+    page = Page(experiment.name, f"{summary.machine}. Repeats: {experiment.repeats}.")
+    if experiment.question:
+        page.text(experiment.question)
+    if not experiment.timings:
+        page.note("This experiment reports counts only. Its times would mean nothing.")
+    if summary.runs_missing:
+        page.note(f"Unfinished: {summary.runs_missing} runs are missing. Run it again to resume.")
+    if summary.failures:
+        page.note(f"Runs that went wrong: {len(summary.failures)}. They are listed at the end.")
+    _overview(page, summary)
+    for case in summary.cases:
+        _case(page, case)
+    if summary.failures:
+        page.heading("Failures").bullets(summary.failures)
+    page.heading("Method").text(METHOD).code(_commands(experiment)).write(path)

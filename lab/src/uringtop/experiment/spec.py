@@ -1,0 +1,278 @@
+"""Reads an experiment's TOML file. Every mistake is found here, and named by its key."""
+
+import difflib
+import itertools
+import math
+import re
+import tomllib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from uringtop.errors import InputError
+from uringtop.experiment import values
+from uringtop.experiment.plan import BUILT_IN, PLACEHOLDER, Case, Experiment, Recipe, slug
+
+MAX_FILE_BYTES = 1 << 20
+MAX_RECIPES = 1000
+MAX_REPEATS = 1000
+WEEK_SECONDS = 7 * 86_400
+
+RECIPE_KEYS: Mapping[str, values.Check] = {
+    "server": values.command,
+    "ready": values.command,
+    "port": values.whole(65_535),
+    "warmup": values.command,
+    "load": values.command,
+    "server_cpus": values.cpus,
+    "load_cpus": values.cpus,
+    "cache": values.cache,
+    "files": values.texts,
+    "result": values.text,
+    "pattern": values.pattern,
+    "operations": values.positive(1e18),
+    "operation": values.text,
+    "same_output": values.flag,
+    "probes": values.probes,
+    "timeout": values.positive(WEEK_SECONDS),
+    "ready_timeout": values.positive(WEEK_SECONDS),
+}
+LAYER_KEYS = (*RECIPE_KEYS, "name", "vars")
+QUICK_KEYS = ("repeats", "vars", "sweep")
+TOP_KEYS = (*LAYER_KEYS, *QUICK_KEYS, "question", "setup", "timings", "quick", "case", "variant")
+
+Table = dict[str, Any]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """The top of the file, a [[case]] or a [[variant]]. Later layers override earlier ones."""
+
+    where: str
+    name: str
+    keys: Table
+    variables: Mapping[str, str]
+
+
+def read_experiment(
+    path: Path,
+    *,
+    quick: bool = False,
+    variables: Mapping[str, str] | None = None,
+    repeats: int | None = None,
+) -> Experiment:
+    """`variables` override the file's, and fix a swept one at that value."""
+    try:
+        return _experiment(path, _parse(path), quick, variables or {}, repeats)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _parse(path: Path) -> Table:
+    with path.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError("larger than 1 MiB: is it an experiment's file?")
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"not TOML in UTF-8: {error}") from None
+
+
+def _experiment(
+    path: Path, top: Table, quick: bool, overrides: Mapping[str, str], repeats: int | None
+) -> Experiment:
+    _table("", top, TOP_KEYS)
+    _apply_quick(top, quick)
+    base = _Layer("", "", top, _variables("vars", top.get("vars", {})))
+    variants = _layers("variant", top)
+    if not variants:
+        raise InputError("variant: add a [[variant]] with a name for each thing to compare")
+    cases = _layers("case", top) or [_Layer("", "", {}, {})]
+    sweep = _sweep(top.get("sweep", {}))
+    if len(cases) * len(variants) * math.prod(map(len, sweep.values())) > MAX_RECIPES:
+        raise InputError(f"sweep: more than {MAX_RECIPES} combinations of case and variant")
+
+    declared = {name for layer in (base, *cases, *variants) for name in layer.variables}
+    _table("--set ", dict(overrides), declared.union(sweep))
+    sweep |= {name: [value] for name, value in overrides.items() if name in sweep}
+
+    expanded = []
+    for case, point in itertools.product(cases, itertools.product(*sweep.values())):
+        swept = dict(zip(sweep, point, strict=True))
+        expanded.append(_case([base, case], variants, swept, overrides))
+    _distinct("sweep", [case.name for case in expanded])
+
+    setup = _substitute("setup", top.get("setup", ""), {**base.variables, **overrides}, ("data",))
+    if repeats is not None:
+        top["repeats"] = _checked("--repeats", values.whole(MAX_REPEATS), repeats)
+    return Experiment(
+        name=_checked("name", values.text, top.get("name", path.stem)),
+        question=_checked("question", values.text, top.get("question", "")).strip(),
+        home=path.resolve().parent,
+        setup=_checked("setup", values.command, setup),
+        repeats=_checked("repeats", values.whole(MAX_REPEATS), top.get("repeats", 5)),
+        timings=_checked(
+            "timings",
+            values.flag,
+            _substitute("timings", top.get("timings", True), {**base.variables, **overrides}, ()),
+        ),
+        cases=tuple(expanded),
+    )
+
+
+def _apply_quick(top: Table, quick: bool) -> None:
+    smaller = _table("quick.", top.get("quick", {}), QUICK_KEYS)
+    repeats = _checked("quick.repeats", values.whole(MAX_REPEATS), smaller.get("repeats", 2))
+    merged = {}
+    for key in ("vars", "sweep"):
+        full = _table(f"{key}.", top.get(key, {}))
+        merged[key] = full | _table(f"quick.{key}.", smaller.get(key, {}), full)
+    if quick:
+        top.update(merged, repeats=repeats)
+
+
+def _checked(where: str, check: Callable[[object], T], value: object) -> T:
+    try:
+        return check(value)
+    except ValueError as error:
+        raise InputError(f"{where} = {value!r}: {error}") from None
+
+
+def _hint(word: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(word, known, n=1)
+    return f"did you mean {close[0]}?" if close else f"known: {', '.join(sorted(known)) or 'none'}"
+
+
+def _table(prefix: str, value: object, known: Collection[str] | None = None) -> Table:
+    if not isinstance(value, dict):
+        raise InputError(f"{prefix.rstrip('.')}: give a table of keys and values")
+    for key in value:
+        if known is not None and key not in known:
+            raise InputError(f"{prefix}{key}: unknown key; {_hint(key, known)}")
+    return value
+
+
+def _check_variable_name(where: str, name: str) -> None:
+    if name in BUILT_IN or not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise InputError(f"{where}.{name}: use letters, digits and _, and none of {BUILT_IN}")
+
+
+def _variables(where: str, table: object) -> dict[str, str]:
+    variables = {}
+    for name, value in _table(where, table).items():
+        _check_variable_name(where, name)
+        variables[name] = _checked(f"{where}.{name}", values.scalar, value)
+    return variables
+
+
+def _sweep(table: Table) -> dict[str, list[str]]:
+    sweep = {}
+    for name, points in table.items():
+        _check_variable_name("sweep", name)
+        if not isinstance(points, list) or not points:
+            raise InputError(f"sweep.{name}: give a list of values, such as [1, 8]")
+        sweep[name] = [_checked(f"sweep.{name}", values.scalar, point) for point in points]
+    return sweep
+
+
+def _layers(kind: str, top: Table) -> list[_Layer]:
+    tables = top.get(kind, [])
+    if not isinstance(tables, list):
+        raise InputError(f"{kind}: start each one with [[{kind}]], in double brackets")
+    layers = []
+    for number, table in enumerate(tables, 1):
+        where = f"{kind}[{number}]."
+        name = _checked(f"{where}name", values.text, _table(where, table, LAYER_KEYS).get("name"))
+        if not name.strip():
+            raise InputError(f"{where}name: give it a name")
+        layers.append(_Layer(where, name, table, _variables(f"{where}vars", table.get("vars", {}))))
+    _distinct(f"{kind}.name", [layer.name for layer in layers])
+    return layers
+
+
+def _distinct(where: str, names: Sequence[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if (folder := slug(name)) in seen:
+            raise InputError(f"{where}: {seen[folder]!r} and {name!r} are too alike to tell apart")
+        seen[folder] = name
+
+
+def _case(
+    shared: Sequence[_Layer],
+    variants: Sequence[_Layer],
+    swept: Mapping[str, str],
+    overrides: Mapping[str, str],
+) -> Case:
+    parts = [shared[-1].name, *(f"{name}={value}" for name, value in swept.items())]
+    fixed = {**swept, **overrides}
+    recipes = {variant.name: _recipe([*shared, variant], fixed) for variant in variants}
+    return Case(", ".join(filter(None, parts)), recipes)
+
+
+def _substitute(
+    where: str, value: object, variables: Mapping[str, str], kept: Collection[str]
+) -> object:
+    """Replaces the variables, which may use one another. `kept` placeholders stay as they are."""
+    if isinstance(value, list):
+        return [_substitute(where, item, variables, kept) for item in value]
+
+    def replacement(match: re.Match[str]) -> str:
+        name = match[2]
+        if name is None or name in kept:
+            return match[0]
+        if name not in variables:
+            raise InputError(
+                f"{where}: {{{name}}} has no value here; {_hint(name, [*variables, *kept])} "
+                f"(write {{{{{name}}}}} for the text itself)"
+            )
+        others = {other: text for other, text in variables.items() if other != name}
+        return str(_substitute(where, variables[name], others, kept))
+
+    return PLACEHOLDER.sub(replacement, value) if isinstance(value, str) else value
+
+
+def _recipe(layers: Sequence[_Layer], fixed: Mapping[str, str]) -> Recipe:
+    variables = {name: text for layer in layers for name, text in layer.variables.items()}
+    variables.update(fixed)
+    owners = {key: layer for layer in layers for key in layer.keys if key in RECIPE_KEYS}
+    fields: Table = {"load": ""}
+    for key, layer in owners.items():
+        value = layer.keys[key]
+        if key != "pattern":  # braces are its own syntax
+            value = _substitute(layer.where + key, value, variables, BUILT_IN)
+        fields[key] = _checked(layer.where + key, RECIPE_KEYS[key], value)
+    recipe = Recipe(**fields)
+    for key, problem in _conflicts(recipe).items():
+        raise InputError(f"{owners.get(key, layers[-1]).where}{key}: {problem}")
+    return recipe
+
+
+def _conflicts(recipe: Recipe) -> dict[str, str]:
+    """Keys that are each well formed, but do not work together."""
+    listens = recipe.port or "{port}" in recipe.server
+    counted = recipe.operations or "operations" in re.compile(recipe.pattern).groupindex
+    checks = [
+        ("load", not recipe.load, "give the command that does the measured work"),
+        (
+            "ready",
+            recipe.server and not (recipe.ready or listens),
+            "give a command that succeeds once the server is up, or set port, or use {port}",
+        ),
+        ("files", recipe.cache and not recipe.files, f"list the files to make {recipe.cache}"),
+        ("cache", recipe.files and not recipe.cache, 'say whether files are "cold" or "warm"'),
+        (
+            "operations",
+            (recipe.result == "none" or recipe.pattern) and not counted,
+            "say how many operations one load makes",
+        ),
+        (
+            "server_cpus",
+            recipe.server_cpus and not recipe.server,
+            "there is no server; load_cpus pins the measured command",
+        ),
+    ]
+    return {key: problem for key, wrong, problem in checks if wrong}

@@ -1,0 +1,88 @@
+"""Estimates in words, for the report and the terminal."""
+
+from collections.abc import Callable, Iterator
+
+from uringtop.experiment.intervals import Estimate
+from uringtop.experiment.summary import VariantSummary
+from uringtop.text import number
+
+NO_DIFFERENCE = "no measurable difference"
+HEADLINE = {
+    "throughput": "throughput",
+    "mean_us": "mean latency",
+    "p99_us": "p99 latency",
+    "cpu_us": "CPU per {}",
+}
+ACCOUNTS = {
+    "cpu_us": "CPU µs",
+    "syscalls": "syscalls",
+    "switches": "context switches",
+    "faults": "page faults",
+    "disk": "block requests",
+}
+LARGEST_PARTS = 3
+#: Parts below this share of their table's largest are noise to a reader.
+NEGLIGIBLE = 0.02
+
+
+def _percent(fraction: float) -> str:
+    return f"{fraction:+,.{1 if abs(fraction) < 1 else 0}%}"
+
+
+def _signed(value: float) -> str:
+    return f"{'+' if value > 0 else ''}{number(value)}"
+
+
+def _bounds(estimate: Estimate, show: Callable[[float], str]) -> str:
+    if estimate.low is None or estimate.high is None:
+        return "one run, no interval"
+    return f"{show(estimate.low)} to {show(estimate.high)}"
+
+
+def _verdict(estimate: Estimate | None, show: Callable[[float], str]) -> str:
+    if estimate is None:
+        return "n/a"
+    measurable = estimate.excludes_zero or estimate.low is None
+    return f"{show(estimate.value) if measurable else NO_DIFFERENCE} ({_bounds(estimate, show)})"
+
+
+def level(estimate: Estimate | None) -> str:
+    return "n/a" if estimate is None else f"{number(estimate.value)} ({_bounds(estimate, number)})"
+
+
+def change(estimate: Estimate | None) -> str:
+    return _verdict(estimate, _percent)
+
+
+def difference(estimate: Estimate | None) -> str:
+    return _verdict(estimate, _signed)
+
+
+def headline(variant: VariantSummary, operation: str) -> dict[str, str]:
+    """The main changes by their labels. The mean latency stands in for a missing p99."""
+    return {
+        label.format(operation): change(variant.changes[name])
+        for name, label in HEADLINE.items()
+        if name in variant.changes and not (name == "mean_us" and "p99_us" in variant.changes)
+    }
+
+
+def account(variant: VariantSummary) -> Iterator[str]:
+    """Each total's difference from the baseline, with the parts that measurably moved most."""
+    for total, label in ACCOUNTS.items():
+        if total not in variant.differences:
+            continue
+        parts = {
+            name.partition(".")[2]: estimate
+            for name, estimate in variant.differences.items()
+            if name.startswith(f"{total}.")
+        }
+        largest = max((abs(estimate.value) for estimate in parts.values()), default=0)
+        moved = [
+            f"{name} {_signed(estimate.value)}"
+            for name, estimate in sorted(parts.items(), key=lambda item: -abs(item[1].value))
+            if estimate.excludes_zero and abs(estimate.value) > NEGLIGIBLE * largest
+        ]
+        if largest:
+            detail = f": {', '.join(moved[:LARGEST_PARTS])}" if moved else ""
+            yield f"{label} {difference(variant.differences[total])}{detail}"

@@ -1,0 +1,122 @@
+import os
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from uringtop import InputError
+from uringtop.experiment.plan import fill
+from uringtop.experiment.spec import read_experiment
+
+SHIPPED = sorted((Path(__file__).parents[2] / "experiments").glob("*.toml"))
+VARIANTS = '\n[[variant]]\nname = "a"\n[[variant]]\nname = "b"\n'
+LOAD = 'load = "true"\n'
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "test.toml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_experiment(path, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (LOAD + "repeat = 3" + VARIANTS, "repeat: unknown key; did you mean repeats?"),
+        (LOAD + "repeats = 0" + VARIANTS, "repeats = 0: give a whole number"),
+        (LOAD + "repeats = true" + VARIANTS, "repeats = True"),
+        (LOAD + "timeout = nan" + VARIANTS, "timeout = nan"),
+        (LOAD + VARIANTS + "sever = 'x'", "variant[2].sever: unknown key; did you mean server?"),
+        (LOAD + VARIANTS + "server = 'x'", "variant[2].ready: give a command"),
+        (LOAD + VARIANTS + "load = 'run {dpeth}'", "variant[2].load: {dpeth} has no value"),
+        (LOAD + VARIANTS + "load = ['ls', '-l']", "variant[2].load = ['ls', '-l']: give text"),
+        (LOAD + VARIANTS + "load = 'echo \"'", "the shell cannot parse it"),
+        (LOAD + VARIANTS + "load_cpus = '99999'", "load_cpus = '99999': CPU 99999 is not among"),
+        (LOAD + VARIANTS + "load_cpus = '3-1'", "load_cpus = '3-1': give CPUs"),
+        (LOAD + VARIANTS + "server_cpus = 'first-half'", "server_cpus: there is no server"),
+        (LOAD + VARIANTS + "cache = 'cold'", "variant[2].files: list the files"),
+        (LOAD + VARIANTS + "cache = 'hot'", "variant[2].cache"),
+        (LOAD + VARIANTS + "result = 'none'", "variant[2].operations"),
+        (LOAD + VARIANTS + "pattern = '(?P<ops>.)'", "name its groups"),
+        (LOAD + VARIANTS + "pattern = '('", "give a regular expression"),
+        (LOAD + VARIANTS + "vars.port = 1", "variant[2].vars.port"),
+        (LOAD + VARIANTS + VARIANTS, "variant.name: 'a' and 'a'"),
+        (LOAD + "[variant]\nname = 'a'", "double brackets"),
+        (LOAD + "[[variant]]", "variant[1].name"),
+        (LOAD + "sweep.n = []" + VARIANTS, "sweep.n: give a list"),
+        (LOAD + "sweep.n = [1, 1]" + VARIANTS, "sweep: 'n=1' and 'n=1'"),
+        (LOAD + "sweep = 3" + VARIANTS, "sweep: give a table"),
+        (LOAD + "".join(f"sweep.v{n} = [1, 2]\n" for n in range(60)) + VARIANTS, "more than 1000"),
+        (LOAD + "quick.vars.n = 1" + VARIANTS, "quick.vars.n: unknown key"),
+        (LOAD + "setup = 'x {port}'" + VARIANTS, "setup: {port} has no value"),
+        ("load = '{a}'\nvars = { a = '{b}', b = '{a}' }" + VARIANTS, "load: {a} has no value"),
+        (VARIANTS, "variant[1].load: give the command"),
+        (LOAD, "variant: add a [[variant]]"),
+        ("load = true true", "line 1"),
+        (b"\xff\xfe", "not TOML in UTF-8"),
+        (b"#" * (2 << 20), "larger than 1 MiB"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_a_mistake_names_its_key(read, content, message):
+    with pytest.raises(InputError) as raised:
+        read(content)
+    assert message in str(raised.value)
+    assert "test.toml" in str(raised.value)
+
+
+def test_a_file_saved_on_windows_reads_like_a_clean_one(read):
+    clean = 'load = """\none \\\ntwo\nthree"""' + VARIANTS
+    assert read("\ufeff" + clean.replace("\n", "\r\n")) == read(clean)
+
+
+def test_later_layers_win(read):
+    content = """
+        load = "{a} {b} {c} {d} {e}"
+        vars = { a = "top", b = "top", c = "top", d = "top", e = "top" }
+        sweep.d = [1, 2]
+        [[case]]
+        name = "only"
+        vars = { b = "case", c = "case" }
+        [[variant]]
+        name = "one"
+        vars = { c = "variant", e = "variant" }
+    """
+    cases = read(content, variables={"e": "set"}).cases
+    assert {case.name: case.variants["one"].load for case in cases} == {
+        "only, d=1": "top case variant 1 set",
+        "only, d=2": "top case variant 2 set",
+    }
+    assert [case.name for case in read(content, variables={"d": "7"}).cases] == ["only, d=7"]
+    with pytest.raises(InputError, match="--set f: unknown"):
+        read(content, variables={"f": "1"})
+
+
+def test_the_shells_braces_are_left_alone(read):
+    load = "awk '{ print }' ${HOME} {{tag}} {file}"
+    [case] = read(f'load = "{load}"\nvars.file = "{{data}}/x"' + VARIANTS).cases
+    assert fill(case.variants["a"].load, {"data": "/d"}) == "awk '{ print }' ${HOME} {tag} /d/x"
+
+
+def test_the_halves_share_out_the_cpus(read):
+    keys = "server = 'x {port}'\nserver_cpus = 'first-half'\nload_cpus = 'second-half'"
+    recipe = read(LOAD + keys + VARIANTS).cases[0].variants["a"]
+    assert {*recipe.server_cpus, *recipe.load_cpus} == os.sched_getaffinity(0)
+
+
+def test_no_variant_and_no_mode_always_goes_first(read):
+    trials = list(read(LOAD + "repeats = 4" + VARIANTS).trials())
+    assert len({trial.folder for trial in trials}) == 16
+    assert Counter(trial.variant for trial in trials[::4]) == {"a": 2, "b": 2}
+    assert Counter(trial.traced for trial in trials[::4]) == {True: 2, False: 2}
+
+
+def test_the_shipped_experiments_are_valid():
+    assert len(SHIPPED) == 7
+    for path in SHIPPED:
+        full, quick = (list(read_experiment(path, quick=q).trials()) for q in (False, True))
+        assert 0 < len(quick) < len(full)
