@@ -106,3 +106,24 @@ def test_both_refuse_an_empty_window(recording):
     with pytest.raises(uringtop.InputError):
         uringtop.load(recording).window(1.6, 1.7)
     uringtop_cli("report", recording, *options(1.6, 1.7), status=1)
+
+
+def test_rates_costs_and_percentiles(recording):
+    run = uringtop.load(recording)
+    costs = uringtop.cost_per_request(run, 1000)
+    compared = set()
+    for row in json.loads(uringtop_cli("diff", recording, recording, "--json", "--ops=1000"))[
+        "rows"
+    ]:
+        table, column, keys = row["table"], row["column"], row["keys"]
+        where = " and ".join(f"`{key}` == '{value}'" for key, value in keys.items())
+        if row["percentile"]:
+            ours = run.percentiles(f"{table}.{column}", [], where)[row["percentile"]]
+            assert ours.item() == row["value"][0], row["name"]
+        elif row["section"] == "totals":
+            assert run.rate(table, [])[column].item() == pytest.approx(row["per_second"][0])
+        compared.add(row["percentile"] or row["section"])
+        if row["name"] in costs:
+            assert costs[row["name"]] == pytest.approx(row["per_op"][0])
+            compared.add("cost")
+    assert compared >= {"p50", "p99", "totals", "cost"}
