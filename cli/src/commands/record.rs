@@ -13,9 +13,14 @@ use crate::args::{TargetArgs, UsageError, parse_duration, parse_interval};
 use crate::recording::{
     Destination, Header, Recorder, Rotation, Target, display_name, is_standard_stream,
 };
-use crate::session::{Schedule, Session};
+use crate::session::{Progress, Schedule, Session};
 use crate::snapshot::{Nanos, Text};
 use crate::text::{Redirect, format};
+
+/// How long a wrapper such as `taskset` gets to become the real command before the header is written.
+const WRAPPER_TIME: Duration = Duration::from_millis(200);
+
+type Labels = BTreeMap<Text, Text>;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -87,12 +92,6 @@ pub fn run(args: Args) -> Result<u8> {
     let rotation = args.max_size.map(|max_bytes| Rotation { max_bytes, keep: args.keep });
     let private = args.with_cmdline || args.with_environment;
     let destination = Destination::claim(&args.output, args.force, rotation, private)?;
-    let header = Header {
-        interval_seconds: Nanos(args.interval.as_nanos() as u64),
-        labels,
-        time_all: args.target.probing.time_all,
-        ..Header::now()
-    };
 
     let schedule = Schedule { interval: args.interval, count: args.count, duration: args.duration };
     let to_stdout = is_standard_stream(&args.output);
@@ -100,7 +99,7 @@ pub fn run(args: Args) -> Result<u8> {
     let mut session = Session::start(&args.target, schedule)?;
     drop(diverted);
 
-    let recorded = record(&args, &mut session, destination, header);
+    let recorded = record(&args, &mut session, destination, labels);
     let status = session.finish();
     let intervals = format::counted(recorded?, "interval", "intervals");
     let name = if to_stdout { "standard output".into() } else { display_name(&args.output) };
@@ -108,31 +107,45 @@ pub fn run(args: Args) -> Result<u8> {
     Ok(status)
 }
 
-fn record(
-    args: &Args,
-    session: &mut Session,
-    destination: Destination,
-    mut header: Header,
-) -> Result<u64> {
+fn record(args: &Args, session: &mut Session, to: Destination, labels: Labels) -> Result<u64> {
     // With a handler, reaching `ulimit -f` is an error to report instead of a sudden death.
     signal_hook::flag::register(libc::SIGXFSZ, Arc::default())?;
-    header.probes = session.probes().into_iter().map(|(name, on)| (name.into(), on)).collect();
-    header.target = Target::describe(&args.target, session.target_pids());
-    if args.with_cmdline {
-        header.target.add_command_lines(&args.target.command);
+    let mut header = describe(args, session, labels);
+    let mut early = Progress::Waiting;
+    if !args.target.command.is_empty() {
+        early = session.poll(WRAPPER_TIME)?;
+        header.target.look_again();
     }
-    if args.with_environment {
-        header.target.add_environments(!args.target.command.is_empty());
-    }
-    let mut recorder = Recorder::begin(destination, header)?;
+    let mut recorder = Recorder::begin(to, header)?;
     session.announce();
+    if let Progress::Interval(interval) = early {
+        recorder.write(&interval)?;
+    }
     while let Some(interval) = session.next_interval()? {
         recorder.write(&interval)?;
     }
     recorder.finish()
 }
 
-fn unique(labels: &[(Text, Text)]) -> Result<BTreeMap<Text, Text>, UsageError> {
+fn describe(args: &Args, session: &Session, labels: Labels) -> Header {
+    let mut target = Target::describe(&args.target, session.target_pids());
+    if args.with_cmdline {
+        target.add_command_lines(&args.target.command);
+    }
+    if args.with_environment {
+        target.add_environments(!args.target.command.is_empty());
+    }
+    Header {
+        interval_seconds: Nanos(args.interval.as_nanos() as u64),
+        labels,
+        target,
+        probes: session.probes().into_iter().map(|(name, on)| (name.into(), on)).collect(),
+        time_all: args.target.probing.time_all,
+        ..Header::now()
+    }
+}
+
+fn unique(labels: &[(Text, Text)]) -> Result<Labels, UsageError> {
     let mut unique = BTreeMap::new();
     for (key, value) in labels {
         if unique.insert(key.clone(), value.clone()).is_some() {

@@ -92,6 +92,15 @@ impl Target {
         Self { kind: kind.into(), name, children: !args.no_children, processes }
     }
 
+    /// Updates the name and affinity of each process that is still there.
+    pub fn look_again(&mut self) {
+        for process in &mut self.processes {
+            let now = TargetProcess::describe(process.pid);
+            process.comm = now.comm.or(process.comm.take());
+            process.affinity = now.affinity.or(process.affinity.take());
+        }
+    }
+
     /// A `command` that we started may be gone already, so /proc is read only for the others.
     pub fn add_command_lines(&mut self, command: &[OsString]) {
         for process in &mut self.processes {
