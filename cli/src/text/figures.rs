@@ -101,7 +101,7 @@ impl Figures {
 
 /// Per opcode, the larger of requests and completions: a multishot request does many
 /// operations, and one that skips its CQE still does one.
-fn uring_operations(process: &Process) -> u64 {
+pub fn uring_operations(process: &Process) -> u64 {
     let beyond_completions = process.requests.iter().map(|requests| {
         let completions = process.completions.iter().filter(|row| row.op == requests.op);
         requests.count.saturating_sub(total(completions.map(|row| row.count)))

@@ -1,0 +1,139 @@
+//! Findings about the machine under the process: its disks, memory and CPUs.
+
+use super::subject::{Subject, Verdict, warn_if};
+use super::thresholds::*;
+use crate::snapshot::{Model, Nanos, Path, Reason, Role, Severity};
+use crate::text::figures::{share, total};
+use crate::text::format::{self, duration, percent};
+
+pub fn phantom_iowait(subject: Subject) -> Option<Verdict> {
+    let process = subject.process;
+    let ring_waits = process.switches.iter().filter(|row| row.reason == Reason::UringWait);
+    let iowait: Nanos = ring_waits.map(|row| row.iowait_seconds).sum();
+    if !subject.sustained(iowait, IOWAIT_THREADS) {
+        return None;
+    }
+    let may_be_disk = |path| {
+        matches!(path, Path::Irq | Path::Iopoll | Path::Hybrid | Path::PageCache | Path::Worker)
+    };
+    let ended = process.completions.iter().filter(|row| may_be_disk(row.path));
+    let open = process.pending.iter().filter(|row| may_be_disk(row.path));
+    let disk_time: Nanos =
+        ended.map(|row| row.latency.seconds).chain(open.map(|row| row.oldest_seconds)).sum();
+    if share(disk_time.0, iowait.0) >= IOWAIT_DISK_SHARE {
+        return None;
+    }
+    let summary = format!(
+        "Ring waits count as iowait for {} of the time, but they are not waits for the disk.",
+        percent(subject.load(iowait))
+    );
+    let remedy = if subject.kernel_offers("no_iowait") {
+        "Pass IORING_ENTER_NO_IOWAIT (liburing: io_uring_set_iowait) to turn that off."
+    } else {
+        "This kernel lacks IORING_ENTER_NO_IOWAIT, so alert on disk latency instead."
+    };
+    let advice = format!(
+        "The CPU is idle and nothing is slow: the kernel marks any wait on a ring with requests \
+         in flight as iowait. {remedy}"
+    );
+    let verdict = Verdict::new(Severity::Info, summary, advice)
+        .seconds("iowait_seconds", iowait)
+        .seconds("disk_seconds", disk_time)
+        .count("block_requests", total(process.disk.iter().map(|row| row.count)));
+    Some(verdict)
+}
+
+pub fn fault_bound(subject: Subject) -> Option<Verdict> {
+    let process = subject.process;
+    let minor = total(process.faults.iter().map(|row| row.minor));
+    let major = total(process.faults.iter().map(|row| row.major));
+    if minor < FAULTS_COUNT && major < MAJOR_FAULTS_COUNT {
+        return None;
+    }
+    let cpu: Nanos = process.cpu.iter().map(|row| row.seconds).sum();
+    let runnable = Role::ALL.iter().map(|&role| subject.runnable(role)).sum();
+    let waits = process.switches.iter().filter(|row| row.reason == Reason::PageFault);
+    let waited = waits.map(|row| row.seconds).sum();
+    let per_cpu_second = share(minor, cpu.0) * 1e9;
+    let (summary, advice) = if major >= MAJOR_FAULTS_COUNT
+        && subject.sustained(waited, FAULT_WAIT_THREADS)
+    {
+        let (part, rate) = (percent(subject.load(waited)), subject.rate(major));
+        (
+            format!("Threads wait in page faults for {part} of the time ({rate} major)."),
+            "Mapped files or swap are read a fault at a time, and the thread stops for each. Read \
+             ahead (MADV_WILLNEED), read through the ring, or add memory.",
+        )
+    } else if minor >= FAULTS_COUNT
+        && per_cpu_second >= FAULTS_PER_CPU_SECOND
+        && subject.sustained(runnable, FAULTING_CPUS)
+    {
+        let (rate, gap) = (subject.rate(minor), duration(Nanos(cpu.0 / minor)));
+        (
+            format!("Page faults come at {rate}, one in every {gap} of CPU time."),
+            "Reuse buffers instead of mapping and freeing them, keep the allocator from returning \
+             memory, or map it with MAP_POPULATE or huge pages.",
+        )
+    } else {
+        return None;
+    };
+    // On a whole host, every compiler and shell pipeline faults.
+    let verdict = Verdict::new(warn_if(process.model != Model::Other), summary, advice)
+        .count("minor", minor)
+        .count("major", major)
+        .seconds("cpu_seconds", cpu)
+        .seconds("fault_wait_seconds", waited);
+    Some(verdict)
+}
+
+pub fn cpu_contention(subject: Subject) -> Option<Verdict> {
+    let rows = &subject.process.cpu;
+    let cpu: Nanos = rows.iter().map(|row| row.seconds).sum();
+    let queued: Nanos = rows.iter().map(|row| row.runqueue_seconds).sum();
+    let migrations = total(rows.iter().map(|row| row.migrations));
+    let queued_share = share(queued.0, (cpu + queued).0);
+    let queueing = subject.sustained(queued, QUEUED_THREADS) && queued_share >= QUEUED_SHARE;
+    if !queueing && !subject.frequent(migrations, MIGRATIONS) {
+        return None;
+    }
+    let waiting = format!("threads spend {} of their runnable time queued", percent(queued_share));
+    let verdict = match shared_cpu(subject).filter(|_| queueing) {
+        Some(shared) => Verdict::new(
+            Severity::Warn,
+            format!("iou-sqp shares CPU {shared} with the application: {waiting}."),
+            "The poller spins while the thread that feeds it waits. Give it a CPU of its own \
+             (IORING_SETUP_SQ_AFF and sq_thread_cpu), or drop SQPOLL.",
+        )
+        .count("shared_cpu", shared.into()),
+        None if queueing => Verdict::new(
+            Severity::Info,
+            format!("CPUs are scarce: {waiting}."),
+            "Latency and throughput measured now include that wait. Run fewer threads, move the \
+             load generator to other CPUs, or raise the cgroup's cpu.max.",
+        ),
+        None => Verdict::new(
+            Severity::Info,
+            format!(
+                "Threads move between CPUs {} times a second.",
+                format::rate(subject.per_second(migrations))
+            ),
+            "Each move leaves a warm cache behind. Pin the threads, and the workers with \
+             io_uring_register_iowq_aff.",
+        ),
+    };
+    let verdict = verdict
+        .seconds("cpu_seconds", cpu)
+        .seconds("runqueue_seconds", queued)
+        .count("migrations", migrations);
+    Some(verdict)
+}
+
+/// The CPU that both the busiest poller and the busiest application thread last ran on.
+fn shared_cpu(subject: Subject) -> Option<u32> {
+    let busiest = |role| {
+        let threads = subject.process.threads.iter().filter(|thread| thread.role == role);
+        threads.max_by_key(|thread| thread.seconds).map(|thread| thread.cpu)
+    };
+    let poller = busiest(Role::Sqpoll)?;
+    (busiest(Role::App)? == poller).then_some(poller)
+}

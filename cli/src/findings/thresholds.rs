@@ -1,0 +1,80 @@
+//! Every number that decides whether a finding is raised. docs/findings.md quotes them.
+
+use crate::snapshot::Nanos;
+
+/// Events matter only when there are this many, and they come this often.
+#[derive(Clone, Copy)]
+pub struct Floor {
+    pub count: u64,
+    pub per_second: f64,
+}
+
+const fn milliseconds(count: u64) -> Nanos {
+    Nanos(count * 1_000_000)
+}
+
+/// Less time than this is noise, whatever share of a short period it is.
+pub const LEAST_TIME: Nanos = milliseconds(50);
+
+pub const PUNTS: Floor = Floor { count: 10, per_second: 1.0 };
+pub const PUNTS_SHARE: f64 = 0.01;
+pub const AVOIDABLE_PUNTS: Floor = Floor { count: 100, per_second: 50.0 };
+pub const AVOIDABLE_PUNTS_SHARE: f64 = 0.1;
+
+pub const STORM_WORKERS: u64 = 32;
+pub const STORM_IDLE_SHARE: f64 = 0.9;
+
+pub const HIDDEN_CPU_SHARE: f64 = 0.3;
+pub const HIDDEN_CPUS: f64 = 0.1;
+pub const HIDDEN_WORKER_CPUS_WARN: f64 = 0.5;
+
+pub const SPIN_CPUS: f64 = 0.5;
+pub const SPIN_CPU_PER_OPERATION: Nanos = Nanos(500_000);
+pub const POLLER_WAKEUPS: Floor = Floor { count: 20, per_second: 5.0 };
+pub const POLLER_WAKEUPS_PER_OPERATION: f64 = 0.1;
+
+pub const UNPOLLED_COUNT: u64 = 20;
+pub const UNPOLLED_SHARE: f64 = 0.1;
+
+pub const ENTERS: Floor = Floor { count: 1000, per_second: 2000.0 };
+pub const ENTERS_PER_OPERATION: f64 = 0.8;
+pub const SPLIT_ENTERS_PER_OPERATION: f64 = 0.25;
+/// Of all calls, both for those that only submit and for those that only wait.
+pub const SPLIT_SHARE: f64 = 0.35;
+
+pub const OVERFLOW_SHARE_CRITICAL: f64 = 0.1;
+
+pub const ERRORS_COUNT: u64 = 10;
+/// Of the completions of the same opcode.
+pub const ERRORS_SHARE: f64 = 0.01;
+
+pub const STUCK_AGE: Nanos = milliseconds(2000);
+pub const STUCK_AGE_CRITICAL: Nanos = milliseconds(30_000);
+
+pub const IOWAIT_THREADS: f64 = 0.1;
+/// The most of that iowait that disk requests may account for.
+pub const IOWAIT_DISK_SHARE: f64 = 0.1;
+
+pub const BYPASSING_SYSCALLS: Floor = Floor { count: 1000, per_second: 500.0 };
+
+pub const EMPTY_WAITS: Floor = Floor { count: 1000, per_second: 2000.0 };
+pub const EMPTY_WAITS_SHARE: f64 = 0.9;
+/// A wait that takes longer has slept until its timeout.
+pub const EMPTY_WAIT_MEDIAN: Nanos = Nanos(200_000);
+
+pub const STALL: Nanos = milliseconds(100);
+pub const STALL_LOOP_WAITS: u64 = 20;
+/// More futex sleeps per wait mean that threads take turns at the loop.
+pub const STALL_FUTEX_PER_WAIT: f64 = 0.1;
+/// Above this share of its runnable time in the queue, the scheduler may explain a stall.
+pub const STALL_QUEUED_SHARE: f64 = 0.1;
+
+pub const FAULTS_COUNT: u64 = 20_000;
+pub const FAULTS_PER_CPU_SECOND: f64 = 50_000.0;
+pub const FAULTING_CPUS: f64 = 0.25;
+pub const FAULT_WAIT_THREADS: f64 = 0.25;
+pub const MAJOR_FAULTS_COUNT: u64 = 50;
+
+pub const QUEUED_THREADS: f64 = 0.25;
+pub const QUEUED_SHARE: f64 = 0.25;
+pub const MIGRATIONS: Floor = Floor { count: 1000, per_second: 2000.0 };
