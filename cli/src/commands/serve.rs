@@ -21,8 +21,9 @@ Examples:
 
 Metrics are at /metrics and health at /healthz.";
 
-/// How often the session is looked after while no scrape comes.
-const TICK: Duration = Duration::from_millis(100);
+/// How often the session is polled while no scrape comes. A kernel table that is filling up
+/// waits this long at most to be drained.
+const TICK: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -97,6 +97,14 @@ fn a_group_that_returns_between_two_scrapes_does_not_fall() {
 }
 
 #[test]
+fn a_group_is_shown_once_however_late_the_scrape() {
+    let exporter = Exporter::new(POLICY);
+    exporter.add([exited(process(1, "a", 5))]);
+    (0..10).for_each(|_| exporter.add([]));
+    assert_eq!((exporter.nops("a"), exporter.nops("a")), (Some(5.0), None));
+}
+
+#[test]
 fn groups_past_the_limit_are_folded_until_there_is_room() {
     let exporter = Exporter::new(Policy { max_groups: 1, ..POLICY });
     let mut busy = process(3, "busy", 1);

@@ -38,6 +38,7 @@ pub struct Totals {
     pub(super) period: Snapshot,
     pub(super) folded_processes: u64,
     pub(super) expired_groups: u64,
+    last_scrape: Duration,
     members: FxHashMap<(u32, u64), Member>,
     window: Window,
 }
@@ -51,6 +52,7 @@ impl Totals {
             period: Snapshot::default(),
             folded_processes: 0,
             expired_groups: 0,
+            last_scrape: Duration::ZERO,
             members: FxHashMap::default(),
             window: Window::default(),
         }
@@ -69,11 +71,15 @@ impl Totals {
         self.groups.values_mut().for_each(|group| group.show_findings(now));
     }
 
-    /// Forgets the groups that have been dead for long enough. Call it just before a scrape: a
-    /// group is then seen to be gone before it can start again from zero.
+    /// Forgets the groups that have been dead for long enough. Call it just before each scrape:
+    /// a group's last counts are then shown once, and it is seen to be gone before it can start
+    /// again from zero.
     pub fn expire(&mut self) {
         let (now, before) = (self.now(), self.groups.len());
-        self.groups.retain(|_, group| now - group.last_seen < self.policy.expiry);
+        let last_scrape = std::mem::replace(&mut self.last_scrape, now);
+        self.groups.retain(|_, group| {
+            group.last_seen > last_scrape || now - group.last_seen < self.policy.expiry
+        });
         self.expired_groups += (before - self.groups.len()) as u64;
     }
 

@@ -14,27 +14,24 @@ use crate::exporter::page::Page;
 pub struct PageBody {
     page: Page,
     gzip: Option<(GzEncoder<Vec<u8>>, OwnedSemaphorePermit)>,
+    has_had_turn: bool,
 }
 
 impl PageBody {
     /// Compresses if it is given a permit to.
     pub fn new(page: Page, compressor: Option<OwnedSemaphorePermit>) -> Self {
         let encoder = || GzEncoder::new(Vec::new(), Compression::fast());
-        Self { page, gzip: compressor.map(|permit| (encoder(), permit)) }
+        Self { page, gzip: compressor.map(|permit| (encoder(), permit)), has_had_turn: false }
     }
 
+    /// One piece's bytes, which may be none. None after the last piece.
     fn next_bytes(&mut self) -> io::Result<Option<Vec<u8>>> {
-        for piece in &mut self.page {
-            let mut bytes = piece.map_err(io::Error::other)?.into_bytes();
-            if let Some((encoder, _)) = &mut self.gzip {
-                encoder.write_all(&bytes)?;
-                bytes = std::mem::take(encoder.get_mut());
-            }
-            if !bytes.is_empty() {
-                return Ok(Some(bytes));
-            }
-        }
-        self.gzip.take().map(|(encoder, _)| encoder.finish()).transpose()
+        let Some(piece) = self.page.next().transpose().map_err(io::Error::other)? else {
+            return self.gzip.take().map(|(encoder, _)| encoder.finish()).transpose();
+        };
+        let Some((encoder, _)) = &mut self.gzip else { return Ok(Some(piece.into_bytes())) };
+        encoder.write_all(piece.as_bytes())?;
+        Ok(Some(std::mem::take(encoder.get_mut())))
     }
 }
 
@@ -44,9 +41,20 @@ impl Body for PageBody {
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
-        _context: &mut Context<'_>,
+        context: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let frame = self.next_bytes().map(|bytes| bytes.map(|bytes| Frame::data(bytes.into())));
-        Poll::Ready(frame.transpose())
+        // Yielding after each piece makes clients take turns.
+        if !std::mem::take(&mut self.has_had_turn) {
+            match self.next_bytes()? {
+                None => return Poll::Ready(None),
+                Some(bytes) if bytes.is_empty() => {}
+                Some(bytes) => {
+                    self.has_had_turn = true;
+                    return Poll::Ready(Some(Ok(Frame::data(bytes.into()))));
+                }
+            }
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
     }
 }

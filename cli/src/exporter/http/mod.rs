@@ -58,7 +58,9 @@ struct Connection {
 
 impl Server {
     pub fn bind(address: SocketAddr) -> Result<Self> {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        // By default, a new client would wait for 61 pieces of other clients' pages.
+        let runtime =
+            runtime::Builder::new_current_thread().event_interval(2).enable_all().build()?;
         let listener = runtime.block_on(async { listen(address) }).map_err(|error| {
             let advice = match error.kind() {
                 ErrorKind::AddrInUse => "the port is in use; stop what holds it, or choose another",
