@@ -32,6 +32,7 @@ enum {
     BPF_RB_NO_WAKEUP = 1,
     BPF_RB_FORCE_WAKEUP = 2,
     BPF_RB_AVAIL_DATA = 0,
+    BPF_F_USER_STACK = 1 << 8,
 };
 
 // Macros in the kernel, and so absent from BTF.
@@ -97,7 +98,7 @@ struct thread_info {
     __u32 cpu;
 };
 struct pt_regs {
-    unsigned long bx, cx, si, di, r10, orig_ax;
+    unsigned long bx, cx, si, di, r10, orig_ax, ip;
 };
 #elif defined(__TARGET_ARCH_arm64)
 #define TIF_32BIT (1 << 22)
@@ -110,6 +111,7 @@ struct thread_info {
 };
 struct pt_regs {
     __u64 regs[31];
+    __u64 pc;
     __u64 orig_x0;
     __s32 syscallno;
 };
@@ -165,6 +167,7 @@ struct task_struct {
     unsigned long min_flt;
     unsigned long maj_flt;
     char comm[16];
+    struct mm_struct *mm;
     struct files_struct *files;
     struct io_uring_task *io_uring;
     struct signal_struct *signal;
@@ -214,14 +217,26 @@ struct super_block {
 struct inode {
     unsigned short i_mode;
     struct super_block *i_sb;
+    unsigned long i_ino;
+    long long i_size;
 };
 struct qstr {
     const unsigned char *name;
 };
 struct dentry {
+    struct dentry *d_parent;
     struct qstr d_name;
 };
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
 struct path {
+    struct vfsmount *mnt;
     struct dentry *dentry;
 };
 struct file {
@@ -271,6 +286,29 @@ struct iomap_dio {
 struct iomap_dio_simple {
     struct kiocb *iocb;
     struct bio bio;
+};
+
+// Address spaces
+
+struct maple_tree {
+    void *ma_root;
+};
+struct maple_range_64 {
+    unsigned long pivot[15];
+    void *slot[16];
+};
+struct maple_arange_64 {
+    unsigned long pivot[9];
+    void *slot[10];
+};
+struct mm_struct {
+    struct maple_tree mm_mt;
+};
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_end;
+    unsigned long vm_pgoff;
+    struct file *vm_file;
 };
 
 // io_uring

@@ -12,7 +12,7 @@ use super::kernel::Kernel;
 use super::probes::Plan;
 use super::skeleton::{OpenUringtopSkel, UringtopSkel, UringtopSkelBuilder, types};
 use super::target::Target;
-use super::{Options, diagnosis, syscall_table, uring_names};
+use super::{Options, diagnosis, drill, syscall_table, uring_names};
 
 /// Per opcode and CPU, and per thread for waits. Sampling starts at twice this rate.
 const TIMED_PER_SECOND: f64 = 20_000.0;
@@ -29,6 +29,7 @@ pub fn load(kernel: &Kernel, options: &Options, plan: &mut Plan) -> Result<Uring
         let mut open = UringtopSkelBuilder::default().open(storage)?;
         select_programs(&mut open, plan)?;
         configure(&mut open, kernel, options, plan)?;
+        drill::configure(&mut open, kernel, options)?;
         let error = match open.load() {
             Ok(skeleton) => return name_targets(skeleton, &options.target),
             Err(error) => error,
@@ -172,7 +173,7 @@ fn name_targets(skeleton: UringtopSkel<'static>, target: &Target) -> Result<Urin
     Ok(skeleton)
 }
 
-fn page_size() -> u32 {
+pub fn page_size() -> u32 {
     // SAFETY: sysconf only reads.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u32 }
 }

@@ -4,6 +4,7 @@ mod account;
 mod books;
 mod cells;
 mod diagnosis;
+mod drill;
 mod entries;
 mod flights;
 mod kernel;
@@ -12,9 +13,11 @@ mod probes;
 mod records;
 mod shared_memory;
 mod skeleton;
+pub mod stacks;
 mod statistics;
 mod syscall_table;
 mod target;
+pub mod trace;
 mod uring_names;
 
 use std::cell::RefCell;
@@ -39,6 +42,7 @@ use shared_memory::{SharedArray, fresh};
 use skeleton::{UringtopSkel, decode, types};
 use statistics::Statistics;
 
+pub use drill::Drill;
 pub use kernel::OLDEST_SUPPORTED;
 pub use target::{Cgroup, Target};
 
@@ -50,6 +54,7 @@ pub struct Options {
     pub target: Target,
     pub follow_children: bool,
     pub probing: ProbeArgs,
+    pub drill: Option<Drill>,
 }
 
 pub struct Collector {
@@ -57,6 +62,7 @@ pub struct Collector {
     _probe_links: Vec<Link>,
     find_targets: Link,
     walk_tasks: Link,
+    drilling: drill::Drilling,
 
     records: RingBuffer<'static>,
     cells: Cells,
@@ -100,6 +106,7 @@ impl Collector {
             _probe_links: load::attach(&skeleton, &plan)?,
             find_targets: skeleton.progs.find_targets.attach()?,
             walk_tasks: skeleton.progs.walk_tasks.attach()?,
+            drilling: drill::Drilling::default(),
 
             records: records.build()?,
             cells: Cells::new(SharedArray::map(&skeleton.maps.cells)?),
@@ -117,6 +124,7 @@ impl Collector {
         };
         collector.adopt_present_targets()?;
         collector.note_blind_spots(&kernel);
+        collector.start_drilling(&kernel, options)?;
         // SAFETY: returns to the system what parsing the kernel's BTF used.
         unsafe { libc::malloc_trim(0) };
         Ok(collector)

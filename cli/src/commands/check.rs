@@ -17,8 +17,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let options =
-        Options { target: Target::Nothing, follow_children: false, probing: ProbeArgs::default() };
+    let options = Options {
+        target: Target::Nothing,
+        follow_children: false,
+        probing: ProbeArgs::default(),
+        drill: None,
+    };
     let mut collector = Collector::attach(&options)?;
     let (snapshot, probes) = (collector.snapshot()?, collector.probes());
     let out = &mut io::stdout().lock();

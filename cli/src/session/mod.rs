@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use crate::args::TargetArgs;
-use crate::collector::{Collector, Options, Target};
+use crate::collector::{Collector, Drill, Options, Target};
 use crate::findings;
 use crate::snapshot::Snapshot;
 use command::Launched;
@@ -55,10 +55,16 @@ impl Session {
     /// Attaches, starts the command if there is one, and takes over SIGINT, SIGTERM and SIGHUP.
     /// It starts no threads, and needs no privilege afterwards.
     pub fn start(args: &TargetArgs, schedule: Schedule) -> Result<Self> {
+        Self::start_with(args, schedule, None)
+    }
+
+    /// Like `start`, and has the collector gather a timeline or stacks as well.
+    pub fn start_with(args: &TargetArgs, schedule: Schedule, drill: Option<Drill>) -> Result<Self> {
         let options = Options {
             target: target::parse(args)?,
             follow_children: !args.no_children,
             probing: args.probing.clone(),
+            drill,
         };
         let mut watch = Watch::new()?;
         let collector = Collector::attach(&options)?;
@@ -147,6 +153,10 @@ impl Session {
     /// Ends the interval now, outside the schedule, and evaluates no findings.
     pub fn sample(&mut self) -> Result<Snapshot> {
         self.collector.snapshot()
+    }
+
+    pub fn collector(&mut self) -> &mut Collector {
+        &mut self.collector
     }
 
     /// The processes named by `-p` or started as the command.

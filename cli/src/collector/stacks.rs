@@ -1,0 +1,1 @@
+//! Stacks, counted in the kernel.
