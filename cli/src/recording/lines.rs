@@ -56,9 +56,10 @@ impl Lines {
         &self.text
     }
 
-    /// The number of the line where the text ends, from 1.
-    pub fn number(&self) -> u64 {
-        self.number
+    /// The file's number for a line of the current text. Both count from 1.
+    pub fn number_of(&self, line: usize) -> u64 {
+        let lines = self.text.split_inclusive(|&byte| byte == b'\n').count();
+        self.number - lines.saturating_sub(line) as u64
     }
 
     /// Whether nothing follows the current text.
@@ -77,16 +78,17 @@ impl Lines {
     fn append_line(&mut self) -> Result<bool> {
         let before = self.text.len();
         let room = (LINE_LIMIT + 1 - before) as u64;
-        self.number += 1;
         match self.input.by_ref().take(room).read_until(b'\n', &mut self.text) {
             Ok(_) => {}
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.frame_is_cut = true,
             Err(error) if error.raw_os_error().is_some() => return Err(error.into()),
             Err(error) => bail!("its zstd data is damaged ({error})"),
         }
+        let grew = self.text.len() > before;
+        self.number += u64::from(grew);
         if self.text.len() > LINE_LIMIT {
             bail!("line {} is longer than the limit of {} MiB", self.number, LINE_LIMIT >> 20);
         }
-        Ok(self.text.len() > before)
+        Ok(grew)
     }
 }

@@ -12,9 +12,6 @@ use super::is_standard_stream;
 use super::lines::Lines;
 use crate::snapshot::{Process, SCHEMA_VERSION, Snapshot, Text};
 
-const NOT_A_RECORDING: &str =
-    "it is not a recording; give a file from `uringtop record` or `uringtop --json`";
-
 pub struct Reader {
     lines: Lines,
     header: Option<Header>,
@@ -87,7 +84,11 @@ impl Reader {
         }
         refuse_if_newer("schema", kind.schema.unwrap_or(0), SCHEMA_VERSION)?;
         let is_ours = self.recognised || kind.schema.is_some() || starts_like_ours(text);
-        ensure!(is_ours, NOT_A_RECORDING);
+        ensure!(
+            is_ours,
+            "it is not a recording: {}; give a file from `uringtop record` or `uringtop --json`",
+            self.bad_line("a header or a Snapshot", error)
+        );
         // A crash can leave zeros where the end of the last line should be.
         let stops_short = error.is_eof() || !(error.is_data() || text.ends_with(b"\n"));
         if stops_short && self.lines.at_end() {
@@ -102,7 +103,7 @@ impl Reader {
         let cause = error.to_string();
         let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
         let cause = Text::from(cause.chars().take(200).collect::<String>());
-        anyhow!("line {} is not {expected} ({cause})", self.lines.number())
+        anyhow!("line {} is not {expected} ({cause})", self.lines.number_of(error.line()))
     }
 }
 

@@ -44,6 +44,7 @@ fn each_refusal_names_its_cause() {
         (good.replace("\"schema\":1", "\"schema\":9"), "schema 9"),
         ("name,count\nread,1\n".into(), "not a recording"),
         ("{\n  \"fio version\": \"3\"\n}\n".into(), "not a recording"),
+        (format!("{good}{{\n  \"schema\": true,\n  \"seconds\": 1\n}}\n"), "line 3 is not"),
         ("[1, 2]".into(), "not a recording"),
         (format!("{good}{{\"schema\":1\n{good}"), "line 2 is not a Snapshot"),
         (format!("{good}{}", good.replace("\"seconds\":1.0", "\"seconds\":-1")), "negative"),
