@@ -54,10 +54,12 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym __weak;
 // Reads a field of the struct at a bare address, giving zero for a bad address. From 6.2 on a cast
 // makes this a plain load; before that it takes a helper call.
 #define PEEK(type, address, field)                                                                 \
-    (options.can_cast                                                                              \
-         ? ADDRESS(                                                                                \
-               ((type *)bpf_rdonly_cast((void *)(address), bpf_core_type_id_kernel(type)))->field) \
-         : (__u64)BPF_CORE_READ((type *)(address), field))
+    ({                                                                                             \
+        type *peeked = (type *)(address);                                                          \
+        options.can_cast                                                                           \
+            ? ADDRESS(((type *)bpf_rdonly_cast(peeked, bpf_core_type_id_kernel(type)))->field)     \
+            : (__u64)BPF_CORE_READ(peeked, field);                                                 \
+    })
 
 static __always_inline __u64 peek_pointer(__u64 address)
 {

@@ -123,23 +123,25 @@ static __always_inline int complete(struct completion *cqe)
     return 0;
 }
 
-static __always_inline struct completion posted(struct io_ring_ctx *ring, void *request,
-                                                __u64 user_data, int result, __u32 flags)
+static __always_inline struct completion posted(void *context, __u64 request, __u64 user_data,
+                                                int result, __u32 flags)
 {
+    __u64 ring = ADDRESS(context), queues = PEEK(struct io_ring_ctx, ring, rings);
+
     return (struct completion){
-        .ring = ADDRESS(ring),
-        .request = ADDRESS(request),
+        .ring = ring,
+        .request = as_number(request),
         .user_data = user_data,
         .result = result,
         .flags = flags,
-        .ring_flags = ring->flags,
-        .sq_published = ring->rings->sq.head,
-        .sq_consumed = ring->cached_sq_head,
+        .ring_flags = PEEK(struct io_ring_ctx, ring, flags),
+        .sq_published = PEEK(struct io_rings, queues, sq.head),
+        .sq_consumed = PEEK(struct io_ring_ctx, ring, cached_sq_head),
     };
 }
 
 SEC("tp_btf/io_uring_complete")
-int BPF_PROG(on_complete, struct io_ring_ctx *ring, void *request, struct io_uring_cqe *entry)
+int BPF_PROG(on_complete, void *ring, __u64 request, struct io_uring_cqe *entry)
 {
     struct completion cqe = posted(ring, request, entry->user_data, entry->res, entry->flags);
 
@@ -148,8 +150,8 @@ int BPF_PROG(on_complete, struct io_ring_ctx *ring, void *request, struct io_uri
 
 // Before 6.13 the tracepoint passes the CQE's fields one by one.
 SEC("tp_btf/io_uring_complete")
-int BPF_PROG(on_complete_fields, struct io_ring_ctx *ring, void *request, __u64 user_data,
-             int result, __u32 flags)
+int BPF_PROG(on_complete_fields, void *ring, __u64 request, __u64 user_data, int result,
+             __u32 flags)
 {
     struct completion cqe = posted(ring, request, user_data, result, flags);
 
@@ -216,18 +218,9 @@ int BPF_PROG(on_overflow, void *ring, __u64 user_data, int result, __u32 flags)
     // A ring that no target uses is not worth a search.
     if (!bpf_map_lookup_elem(&rings, &address))
         return 0;
-    __u64 queues = PEEK(struct io_ring_ctx, address, rings);
-    struct completion cqe = {
-        .ring = address,
-        .request = overflowed_request(address, user_data),
-        .user_data = user_data,
-        .result = result,
-        .flags = flags,
-        .ring_flags = PEEK(struct io_ring_ctx, address, flags),
-        .sq_published = PEEK(struct io_rings, queues, sq.head),
-        .sq_consumed = PEEK(struct io_ring_ctx, address, cached_sq_head),
-        .overflowed = true,
-    };
+    struct completion cqe =
+        posted(ring, overflowed_request(address, user_data), user_data, result, flags);
 
+    cqe.overflowed = true;
     return complete(&cqe);
 }
