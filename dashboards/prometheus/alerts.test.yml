@@ -50,11 +50,13 @@ tests:
               summary: db on h was refused a ring (EPERM)
               description: It runs without one. Check seccomp, kernel.io_uring_disabled and RLIMIT_MEMLOCK.
 
-  - name: steady loss alerts and one burst does not
+  - name: steady loss alerts, but neither one burst nor a trickle of races does
     interval: 1m
     input_series:
-      - { series: 'uringtop_lost_total{instance="h", cause="recursion"}', values: 0+5x20 }
-      - { series: 'uringtop_lost_total{instance="burst", cause="recursion"}', values: 0 900x19 }
+      - { series: 'uringtop_lost_total{instance="h", cause="requests"}', values: 0+5x20 }
+      - { series: 'uringtop_lost_total{instance="h", cause="wakers"}', values: 0+60x20 }
+      - { series: 'uringtop_lost_total{instance="h", cause="recursion"}', values: 0+6000x20 }
+      - { series: 'uringtop_lost_total{instance="burst", cause="requests"}', values: 0 900x19 }
     alert_rule_test:
       - eval_time: 12m
         alertname: UringtopLosingEvents
@@ -62,7 +64,11 @@ tests:
           - exp_labels: { severity: warning, instance: h, cause: recursion }
             exp_annotations:
               summary: uringtop on h is losing events (recursion)
-              description: Its counts read low. If the cause is a full table, raise --capacity.
+              description: &low Its counts read low. If the cause is a full table, raise --capacity.
+          - exp_labels: { severity: warning, instance: h, cause: requests }
+            exp_annotations:
+              summary: uringtop on h is losing events (requests)
+              description: *low
 
   - name: living processes under (other) alert
     interval: 1m

@@ -37,8 +37,13 @@ groups:
   - name: uringtop-exporter
     rules:
       - alert: UringtopLosingEvents
-        # The longer wait lets one burst pass.
-        expr: sum by (job, instance, cause) (rate(uringtop_lost_total[5m])) > 0
+        # A full table is always worth knowing about. The three causes named here are races that
+        # a healthy host loses now and then. Waiting for longer than the range lets a burst pass.
+        expr: |
+          sum by (job, instance, cause) (
+            rate(uringtop_lost_total{cause!~"recursion|switches|wakers"}[5m]) > 0
+              or rate(uringtop_lost_total[5m]) > 10
+          )
         for: 10m
         labels:
           severity: warning

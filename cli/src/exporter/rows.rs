@@ -87,6 +87,8 @@ fn key_of(layout: &Layout, row: &[Value]) -> String {
     for &(_, position) in &layout.labels {
         match row[position] {
             Value::Text(text) => key.push_str(text),
+            // To Prometheus, an empty label is an absent one.
+            Value::Names([]) => key.push_str("(none)"),
             Value::Names(names) => key.push_str(&names.join(",")),
             _ => {}
         }
