@@ -16,10 +16,10 @@ Examples:
   uringtop diff epoll.jsonl.zst uring.jsonl.zst --ops 812000,1204000 --markdown";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, override_usage = "uringtop diff [OPTIONS] <FILE> <FILE>...")]
 pub struct Args {
     /// Recordings or lines saved from --json, one run each; the first is the baseline
-    #[arg(value_name = "FILE", num_args = 2.., required = true)]
+    #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 
     /// Also compare per operation: how many each run served, or one number for all
@@ -56,6 +56,9 @@ fn parse_operations(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    if args.files.len() < 2 {
+        return Err(UsageError("diff needs two files or more; for one, use `report`".into()).into());
+    }
     if args.ops.len() > 1 && args.ops.len() != args.files.len() {
         let (numbers, files) = (args.ops.len(), args.files.len());
         let advice = "give one for each, or one for all";

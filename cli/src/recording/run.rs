@@ -38,11 +38,19 @@ impl Provenance {
 
 /// The window's intervals added up, with the findings of that sum.
 pub fn sum(paths: &[PathBuf], window: Window) -> Result<(Snapshot, Provenance)> {
-    let mut total = Snapshot::default();
+    // Each merge re-sorts the total's processes, and a busy host sees a million in a day. Once
+    // there are many, intervals gather in `recent` first, which keeps those sorts rare.
+    const MANY: usize = 1000;
+    let (mut total, mut recent) = (Snapshot::default(), None::<Snapshot>);
     let provenance = read(paths, window, |interval, _| {
-        total.merge(interval);
+        let known = total.processes.len();
+        let nearest = if known < MANY { &mut total } else { recent.get_or_insert_default() };
+        nearest.merge(interval);
+        let is_worth_a_sort = |recent: &mut Snapshot| recent.processes.len().pow(2) > 64 * known;
+        recent.take_if(is_worth_a_sort).iter().for_each(|recent| total.merge(recent));
         Ok(())
     })?;
+    recent.iter().for_each(|recent| total.merge(recent));
     total.findings = findings::evaluate(&total);
     Ok((total, provenance))
 }

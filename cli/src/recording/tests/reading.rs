@@ -97,6 +97,21 @@ fn a_window_takes_the_intervals_whose_midpoints_it_holds() {
 }
 
 #[test]
+fn thousands_of_short_processes_add_up_as_they_would_in_stat() {
+    let (mut run, mut expected) = (Vec::new(), Snapshot::default());
+    for number in 0..150 {
+        let mut second = interval(number, number + 1);
+        let short = |pid| Process { pid, started_ns: number, ..Process::default() };
+        second.processes.extend((8..20).map(short));
+        expected.merge(&second);
+        run.push(second);
+    }
+    let directory = tempfile::tempdir().unwrap();
+    let (total, _) = sum(&[saved(&directory, "run", &plain(&run))], Window::default()).unwrap();
+    assert_eq!(Snapshot { findings: Vec::new(), ..total }, expected);
+}
+
+#[test]
 fn files_that_overlap_are_not_added() {
     let directory = tempfile::tempdir().unwrap();
     let file = saved(&directory, "run", &plain(&doubling(0..1)));
