@@ -111,11 +111,12 @@ static __always_inline void switch_in(void *context, struct task_struct *task,
         waker = *parked & 0xf;
         *parked = 0;
     }
+    // A thread preempted on its way to sleep keeps its waker, who may still be about to wake it.
+    thread->waker = thread->reason <= REASON_YIELD ? waker : NO_WAKER;
     if (thread->reason <= REASON_YIELD)
         waker = NO_WAKER;
     else if (RARELY(waker == NO_WAKER && thread->expects_waker))
         lose(LOST_WAKERS, 1);
-    thread->waker = NO_WAKER;
     add(tag(thread->process, COUNTER_OFF_CPU, thread->reason, thread->role,
             waker << 1 | thread->iowait),
         0, 1, since && now > since ? now - since : 0, 0);

@@ -174,7 +174,7 @@ impl Session {
     pub fn finish(mut self) -> u8 {
         if !self.collector.has_matched() && self.command.is_none() {
             say(&format!(
-                "nothing matched {}; check the name, and that it is visible in this PID namespace",
+                "found nothing to measure (the target was {}); check the name, and that it is visible in this PID namespace",
                 self.description
             ));
         }

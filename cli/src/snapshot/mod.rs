@@ -18,6 +18,8 @@ pub use table::{AnyTable, Column, Merge, Row, Schema, Table, Value};
 pub use units::{Nanos, Text};
 
 pub const SCHEMA_VERSION: u32 = 1;
+/// The rows that a sum keeps in one process's `rings`.
+const MOST_RINGS: usize = 1 << 17;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -168,6 +170,20 @@ impl Process {
         if self.threads.len() > 1024 {
             self.threads = busiest(self.threads.to_vec(), 512);
         }
+        if self.rings.len() > MOST_RINGS {
+            self.fold_oldest_rings();
+        }
+    }
+
+    /// Adds the older half of the rings into one row with id 0, which keeps the totals.
+    fn fold_oldest_rings(&mut self) {
+        let (old, recent) = self.rings.split_at(self.rings.len() - MOST_RINGS / 2);
+        let folded = old.iter().map(|ring| Rings {
+            requests: ring.requests,
+            overflows: ring.overflows,
+            ..Rings::default()
+        });
+        self.rings = folded.chain(recent.iter().cloned()).collect();
     }
 }
 
@@ -224,6 +240,20 @@ mod tests {
         let mut total = interval(1, 1, Model::Other, 1);
         total.merge(&interval(1, 2, Model::Other, 1));
         assert_eq!(total.processes.len(), 2);
+    }
+
+    #[test]
+    fn a_sum_of_endless_rings_is_bounded_and_keeps_its_total() {
+        let mut later = Process::default();
+        let ids = 1..=MOST_RINGS as u32 + 1;
+        later.rings = ids.map(|id| Rings { id, requests: 1, ..Rings::default() }).collect();
+        let mut total = Process::default();
+        total.merge(&later);
+        assert_eq!(total.rings.len(), MOST_RINGS / 2 + 1);
+        assert_eq!(
+            total.rings.iter().map(|ring| ring.requests).sum::<u64>(),
+            MOST_RINGS as u64 + 1
+        );
     }
 
     #[test]

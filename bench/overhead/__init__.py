@@ -1,0 +1,1 @@
+"""What tracing costs the traced, the bystanders and the host."""

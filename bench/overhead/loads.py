@@ -1,0 +1,104 @@
+"""The loads. Each runs once under a tracer and returns nanoseconds per operation."""
+
+import json
+import socket
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from .programs import BUILD, running, wait_for
+from .tracers import Tracer
+
+DATA = BUILD / "bench.data"
+TOOLS = BUILD / "tools/bin"
+KNOWN = BUILD / "workloads/known"
+# Gives the load its PID before it starts, so that a tracer can attach first.
+GATE = ("sh", "-c", 'read -r _; exec "$@"', "gate")
+# Under strace a syscall takes tens of microseconds.
+STRACE_SHARE = 30
+
+
+@dataclass(frozen=True)
+class Load:
+    name: str
+    unit: str
+    run: Callable[[Tracer], float]
+    # Measured as wall time and shown as throughput lost, where the others are CPU time added.
+    is_throughput: bool = False
+    # Also run with the syscall probes off.
+    isolates_syscalls: bool = False
+
+
+def gated(tracer: Tracer, *command: object, bystander: bool = False) -> str:
+    with (
+        running(*GATE, *command) as load,
+        running("sleep", "infinity") as decoy,
+        tracer.tracing((decoy if bystander else load).pid),
+    ):
+        output, errors = load.communicate("\n")
+        if load.returncode:
+            raise SystemExit(f"{command} failed:\n{errors}")
+        return output
+
+
+def known(
+    scenario: str,
+    count: int,
+    tracer: Tracer,
+    *,
+    per: int = 1,
+    clock: str = "cpu_ns",
+    bystander: bool = False,
+) -> float:
+    if tracer.name.startswith("strace") and not bystander:
+        count //= STRACE_SHARE
+    truth = json.loads(gated(tracer, KNOWN, *scenario.split(), f"n={count}", bystander=bystander))
+    return float(truth[clock] / truth["operations"] / per)
+
+
+def fio(tracer: Tracer) -> float:
+    job = "--name=bench --thread --ioengine=io_uring --direct=1 --rw=randread --bs=4k --iodepth=32"
+    timing = "--time_based --runtime=700ms --output-format=json"
+    report = gated(tracer, TOOLS / "fio", *job.split(), *timing.split(), f"--filename={DATA}")
+    return 1e9 / float(json.loads(report[report.index("{") :])["jobs"][0]["read"]["iops"])
+
+
+def valkey(tracer: Tracer) -> float:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        port = str(listener.getsockname()[1])
+    server = (TOOLS / "valkey-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
+    count = "20000" if tracer.name.startswith("strace") else "100000"
+    client = [str(TOOLS / "valkey-benchmark"), "-p", port, "-t", "set", "-n", count, "--csv"]
+    with running("taskset", "-c", "0", *server) as process:
+        wait_for(process, "Ready to accept", on_stdout=True)
+        with tracer.tracing(process.pid):
+            table = subprocess.check_output(["taskset", "-c", "1", *client], text=True)
+    return 1e9 / float(table.splitlines()[-1].split(",")[1].strip('"'))
+
+
+def prepare() -> None:
+    subprocess.run(
+        [KNOWN, "fill", f"file={DATA}", f"size={64 << 20}"], check=True, capture_output=True
+    )
+
+
+NOPS = "nop batch=32"
+LOADS = [
+    Load("nop", "request", partial(known, NOPS, 1_000_000)),
+    Load("cached-32", "request", partial(known, "cached batch=32", 300_000)),
+    Load("cached-1", "request", partial(known, "cached batch=1", 150_000)),
+    Load("sqpoll", "request", partial(known, f"{NOPS} ring=sqpoll", 600_000, clock="wall_ns")),
+    Load("getppid", "syscall", partial(known, "getppid", 600_000), isolates_syscalls=True),
+    Load("pingpong", "switch", partial(known, "pingpong", 40_000, per=2), isolates_syscalls=True),
+    Load("bystander-nop", "request", partial(known, NOPS, 1_000_000, bystander=True)),
+    Load(
+        "bystander-getppid",
+        "syscall",
+        partial(known, "getppid", 600_000, bystander=True),
+        isolates_syscalls=True,
+    ),
+    Load("fio", "read", fio, is_throughput=True),
+    Load("valkey", "SET", valkey, is_throughput=True),
+]
