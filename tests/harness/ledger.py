@@ -4,6 +4,16 @@ import json
 
 
 class Process(dict):
+    @classmethod
+    def together(cls, processes):
+        """The rows of several processes, as if they were one."""
+        tables = cls()
+        for process in processes:
+            for name, rows in process.items():
+                if isinstance(rows, list):
+                    tables.setdefault(name, []).extend(rows)
+        return tables
+
     def rows(self, table, **keys):
         """The rows that match. A tuple matches any of its members."""
         wanted = {key: want if isinstance(want, tuple) else (want,) for key, want in keys.items()}
@@ -51,12 +61,7 @@ class Snapshot(dict):
 
     def together(self, **fields):
         """The rows of all matching processes, as if they were one."""
-        tables = Process()
-        for process in self.processes(**fields):
-            for name, rows in process.items():
-                if isinstance(rows, list):
-                    tables.setdefault(name, []).extend(rows)
-        return tables
+        return Process.together(self.processes(**fields))
 
     def lost(self):
         """The causes of loss that are not zero."""

@@ -1,0 +1,12 @@
+"""Workloads with known answers, and what the ledger must say about each.
+
+One table serves this machine and the guests. Attaching is slow under emulation, so a machine runs
+all of its scenarios under one uringtop, and each is then looked up by its PID.
+"""
+
+from . import disks, requests, scheduling, stress  # noqa: F401  (they fill the table)
+from .batch import run_batch
+from .invariants import check_invariants
+from .table import GUESTS, HOST, SCENARIOS, Machine
+
+__all__ = ["GUESTS", "HOST", "SCENARIOS", "Machine", "check_invariants", "run_batch"]

@@ -1,0 +1,68 @@
+"""Targets and machines that change in mid-measurement. The volume tests are in test_stress.py."""
+
+from .requests import one_cqe_each
+from .table import in_guests, scenario
+
+
+def check_abandoned_reads(process):
+    """The kernel cancels them in its own time, perhaps after the process is gone."""
+    assert process.total("requests", op="recv") == 300
+    assert process.total("completions", op="recv") <= 300
+    assert process.total("completions", op="recv", path=("inline", "unknown")) == 0
+    assert process["exited"]
+
+
+@scenario("killed-in-flight", "inflight n=300 then=kill", reaps_all=False)
+def killed_in_flight(outcome):
+    check_abandoned_reads(outcome.process)
+
+
+@scenario("exec-in-flight", "inflight n=300 then=exec", reaps_all=False)
+def exec_in_flight(outcome):
+    check_abandoned_reads(outcome.process)
+    assert outcome.process.by("completions", "path", op="nop") == {"inline": 100}
+
+
+@scenario("exec-from-thread", "usurp")
+def exec_from_thread(outcome):
+    assert outcome.process.total("syscalls", name="getppid") == 200
+
+
+@scenario("ring-churn", "rings n=200")
+def ring_churn(outcome):
+    one_cqe_each(outcome, "nop", "inline")
+    assert [ring["requests"] for ring in outcome.process.rows("rings")] == [1] * 200
+
+
+@scenario("worker-storm", "threads n=100 wave=10 nops=16 batch=8 async=1")
+def worker_storm(outcome):
+    assert outcome.process.by("completions", "op", "path") == {("nop", "worker"): 1600}
+    assert outcome.process.total("cpu", "threads_started", role="worker") >= 100
+
+
+CPU = "/sys/devices/system/cpu/cpu1/online"
+
+
+@scenario(
+    "cpu-offline",
+    "timeout n=300 us=3000",
+    where=in_guests,
+    before=f"(sleep 0.2; echo 0 >{CPU}; sleep 0.2; echo 1 >{CPU}) &",
+    after="wait",
+)
+def cpu_offline(outcome):
+    one_cqe_each(outcome, "timeout", "timer")
+
+
+@scenario(
+    "clock-step",
+    "timeout n=100 us=5000",
+    where=in_guests,
+    before="(sleep 0.2; date -s @$(($(date +%s) + 86400)) >&2) &",
+    after="wait",
+)
+def clock_step(outcome):
+    one_cqe_each(outcome, "timeout", "timer")
+    [row] = outcome.process.rows("completions")
+    assert row["latency"]["seconds"] <= outcome.truth["wall_ns"] / 1e9
+    assert outcome.snapshot["seconds"] < 86400
