@@ -1,5 +1,6 @@
 """What the end-to-end tests share. The fixtures are in conftest.py."""
 
+from .known import Held, known
 from .ledger import Process, Snapshot
 from .needs import need_root, unavailable
 from .paths import BUILD, ROOT, URINGTOP, tool, workload
@@ -12,12 +13,14 @@ __all__ = [
     "ROOT",
     "URINGTOP",
     "Background",
+    "Held",
     "Postgres",
     "Process",
     "Snapshot",
     "Uringtop",
     "Valkey",
     "free_port",
+    "known",
     "need_root",
     "run",
     "stat",

@@ -164,12 +164,13 @@ def charged_to_the_issuer(outcome):
     assert block_requests(outcome) > N, "the other process did not read in the meantime"
 
 
+HAMMER = "known fill file=$IRQ_DIR/anvil >&2; known pread n=0 file=$IRQ_DIR/anvil & sleep 0.2"
 for interface in ("aio", "pread", "mmap", "direct"):
     on_disk(
         f"{interface}-beside-a-hammer",
         f"{interface} n={N} file=$IRQ_DIR/data",
         charged_to_the_issuer,
-        before="known fill file=$IRQ_DIR/anvil >&2; known pread n=0 file=$IRQ_DIR/anvil & sleep 0.2",
+        before=HAMMER,
         after="kill $!; wait; rm $IRQ_DIR/anvil",
     )
 

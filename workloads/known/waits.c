@@ -20,7 +20,6 @@ SCENARIO(getppid, "n=1000 failing=0", "getppid calls, then `failing` calls of fc
 /* Keeps this CPU busy with another process, which an interrupt will then find running. */
 static pid_t start_bystander(bool yielding)
 {
-    pin_to_current_cpu();
     pid_t bystander = spawn();
     while (!bystander)
         if (yielding)
@@ -53,8 +52,9 @@ static void nap(const char *how, int epoll)
 SCENARIO(nap, "n=50 in=sleep", "Waits that a timer ends, beside a busy process on the same CPU.")
 {
     int epoll = SYS(epoll_create1(0));
-    pid_t bystander = start_bystander(false);
+    pin_to_current_cpu();
     begin();
+    pid_t bystander = start_bystander(false);
     for (long i = number("n"); i > 0; i--)
         nap(text("in"), epoll);
     end_helper(bystander);
@@ -63,8 +63,9 @@ SCENARIO(nap, "n=50 in=sleep", "Waits that a timer ends, beside a busy process o
 
 SCENARIO(yield, "n=50", "sched_yield, beside a process that does the same on the same CPU.")
 {
-    pid_t bystander = start_bystander(true);
+    pin_to_current_cpu();
     begin();
+    pid_t bystander = start_bystander(true);
     for (long i = number("n"); i > 0; i--)
         sched_yield();
     end_helper(bystander);

@@ -1,0 +1,154 @@
+"""Volume and interference. Each test ends with exact counts, or with the shortfall in `lost`."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import Background, Held, Snapshot, Uringtop, known, stat, wait_until
+
+TINY = ("--capacity", "0.001")
+
+
+def short_and_long(short, long):
+    return [short, pytest.param(long, marks=pytest.mark.soak)]
+
+
+def measure(arguments, *options):
+    snapshot = stat(*options, "--", *known(arguments), timeout=900)
+    print(f"known {arguments}: {snapshot['seconds']:.1f} s, lost {snapshot.lost()}")
+    return snapshot, snapshot.together()
+
+
+def assert_accounted(counted, expected, snapshot):
+    assert expected - sum(snapshot.lost().values()) <= counted <= expected
+
+
+@pytest.mark.parametrize("count", short_and_long(2000, 100_000))
+def test_short_processes(count):
+    snapshot, ledger = measure(f"processes n={count}")
+    assert ledger.total("syscalls", name="getppid") == count
+    assert ledger.total("switches", reason="exit") == count + 1
+    assert snapshot.lost() == {}
+
+
+@pytest.mark.parametrize("count", short_and_long(5000, 100_000))
+def test_short_threads(count):
+    snapshot, ledger = measure(f"threads n={count} wave=500")
+    assert ledger.total("syscalls", name="getppid") == count
+    assert ledger.total("switches", reason="exit") == count + 1
+    assert ledger.total("cpu", "threads_started") == count + 1
+    assert snapshot.lost() == {}
+
+
+@pytest.mark.parametrize("threads", short_and_long(200, 20_000))
+def test_worker_storms(threads):
+    snapshot, ledger = measure(f"threads n={threads} wave=50 nops=32 batch=16 async=1")
+    assert ledger.by("completions", "path") == {"worker": threads * 32}
+    assert ledger.total("cpu", "threads_started", role="worker") >= threads
+    for role in ("app", "worker"):
+        exits = ledger.total("switches", role=role, reason="exit")
+        assert exits == ledger.total("cpu", "threads_started", role=role)
+    assert snapshot.lost() == {}
+
+
+@pytest.mark.parametrize("count", short_and_long(2000, 100_000))
+def test_rings_made_and_closed(count):
+    snapshot, ledger = measure(f"rings n={count}")
+    assert ledger.by("completions", "op", "path") == {("nop", "inline"): count}
+    assert_accounted(ledger.total("rings", "requests"), count, snapshot)
+    assert {ring["requests"] for ring in ledger.rows("rings")} == {1}
+
+
+def test_200000_requests_in_flight():
+    snapshot, ledger = measure("inflight n=200000")
+    assert ledger.total("requests") == ledger.total("completions") == 200_000
+    assert set(ledger.by("completions", "path")) <= {"fast_poll", "unknown"}
+    assert_accounted(ledger.total("completions", path="fast_poll"), 200_000, snapshot)
+
+
+def test_200000_requests_in_flight_fit_a_larger_capacity():
+    snapshot, ledger = measure("inflight n=200000", "--capacity", "8")
+    assert ledger.by("completions", "path") == {"fast_poll": 200_000}
+    assert snapshot.lost() == {}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "table", "keys", "expected"),
+    [
+        ("processes n=500", "syscalls", {"name": "getppid"}, 500),
+        ("inflight n=5000", "completions", {"path": "fast_poll"}, 5000),
+        ("threads n=1000 wave=1000 nops=4", "completions", {"path": "inline"}, 4000),
+        ("rings n=500 keep=1", "requests", {}, 500),
+        ("direct n=2048 batch=128", "completions", {"path": ("irq", "worker")}, 2048),
+    ],
+)
+def test_full_tables_count_what_they_drop(arguments, table, keys, expected):
+    snapshot, ledger = measure(arguments, *TINY)
+    assert_accounted(ledger.total(table, **keys), expected, snapshot)
+
+
+def test_the_smallest_capacity_really_fills():
+    snapshot, _ = measure("inflight n=5000", *TINY)
+    assert snapshot.lost()
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
+def test_a_target_stopped_in_mid_request(tmp_path):
+    script = 'until [ -e go ]; do sleep 0.02; done; exec "$@"'
+    command = known("timeout n=200 batch=4 us=10000")
+    with (
+        Background("sh", "-c", script, "sh", *command, cwd=tmp_path) as load,
+        Uringtop("stat", "--json", "-p", load.pid) as uringtop,
+    ):
+        (tmp_path / "go").touch()
+        # It stays our zombie until the wait below, so its PID cannot pass to a stranger.
+        while state_of(load.pid) != "Z":
+            os.kill(load.pid, signal.SIGSTOP)
+            time.sleep(0.02)
+            os.kill(load.pid, signal.SIGCONT)
+            time.sleep(0.02)
+        load.wait()
+        process = Snapshot.parse(uringtop.wait().stdout).process(pid=load.pid)
+    assert process.by("completions", "op", "path") == {("timeout", "timer"): 200}
+    assert process.total("switches", reason="signal") > 0
+
+
+@pytest.mark.parametrize("seconds", short_and_long(0.3, 60))
+def test_uringtop_itself_stopped(seconds):
+    with (
+        Held("threads n=200 wave=10 nops=16") as load,
+        Uringtop("--json", "-i", "0.05", "-p", load.target) as uringtop,
+    ):
+        uringtop.send(signal.SIGSTOP)
+        wait_until(lambda: state_of(uringtop.pid) == "T", "uringtop to stop")
+        load.work()
+        time.sleep(seconds)
+        uringtop.send(signal.SIGCONT)
+        intervals = Snapshot.parse_lines(uringtop.stop().stdout)
+    assert sum(interval.together().total("completions") for interval in intervals) == 3200
+    assert max(interval["seconds"] for interval in intervals) >= seconds
+    assert not any(interval.lost() for interval in intervals)
+
+
+def test_two_uringtops_agree():
+    with (
+        Held("nop n=2000 batch=4 async=1") as load,
+        Uringtop("stat", "--json", "-p", load.target) as first,
+        Uringtop("stat", "--json", "-p", load.target) as second,
+    ):
+        load.work()
+        one, other = first.snapshot().process(), second.snapshot().process()
+    assert one.by("completions", "path") == {"worker": 2000}
+    for table, *keys in (
+        ("completions", "op", "path"),
+        ("switches", "role", "reason"),
+        ("wakeups", "role", "by"),
+        ("syscalls", "name"),
+    ):
+        assert one.by(table, *keys) == other.by(table, *keys)
