@@ -11,7 +11,9 @@ def check_invariants(scenario, outcome):
         for role in ROLES:
             check_against_proc(outcome.process, outcome.truth, role)
     else:
-        check_against_rusage(outcome.family, outcome.truth, processes=1 + len(outcome.children))
+        processes = 1 + len(outcome.children)
+        leaders = range(processes, processes + 1 + scenario.replaces_leader)
+        check_against_rusage(outcome.family, outcome.truth, leaders)
     if scenario.reaps_all:
         check_cqes(outcome.family, outcome.truth)
     assert outcome.family.total("rings", "requests") == outcome.family.total("requests")
@@ -41,27 +43,22 @@ def check_against_proc(process, truth, role):
     check_wakeups(process.total("wakeups", role=role), voluntary)
 
 
-def check_against_rusage(ledger, truth, processes):
-    """rusage misses what a thread other than the leader does after the kernel has folded it in:
-    its last switch, a little CPU time, and any preemption on the way."""
-    exits = ledger.total("switches", reason="exit")
-    assert exits == ledger.total("cpu", "threads_started")
-    folded = exits - processes
+def check_against_rusage(ledger, truth, leaders):
+    """rusage stops counting for a thread once it is reaped, and the ledger calls the rest `exit`.
+    Only a leader waits to be reaped, so only its last switch is in both."""
+    births, exits = ledger.total("cpu", "threads_started"), ledger.total("switches", reason="exit")
     involuntary = ledger.total("switches", reason=INVOLUNTARY)
-    voluntary = ledger.total("switches") - involuntary
-    assert 0 <= voluntary - folded - truth["all.voluntary"] <= stragglers(folded)
-    assert 0 <= involuntary - truth["all.involuntary"] <= stragglers(folded)
+    voluntary = ledger.total("switches") - involuntary - exits
+    assert exits >= births
+    assert involuntary == truth["all.involuntary"]
+    assert truth["all.voluntary"] - voluntary in leaders
     for kind in ("minor", "major"):
         assert ledger.total("faults", kind) == truth[f"all.{kind}"]
-    # rusage rounds each process's two times down to microseconds.
+    # rusage rounds its two times down to microseconds.
     unseen = ledger.total("cpu", "seconds") - truth["all.cpu_ns"] / 1e9
     assert unseen > -1e-6
-    assert folded or unseen < 3e-6 * processes
-    check_wakeups(ledger.total("wakeups"), voluntary)
-
-
-def stragglers(folded):
-    return min(folded, 5 + folded // 4)
+    assert births not in leaders or len(leaders) > 1 or unseen < 3e-6 * births
+    check_wakeups(ledger.total("wakeups"), voluntary + births)
 
 
 def check_wakeups(wakeups, voluntary):

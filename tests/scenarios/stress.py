@@ -23,7 +23,7 @@ def exec_in_flight(outcome):
     assert outcome.process.by("completions", "path", op="nop") == {"inline": 100}
 
 
-@scenario("exec-from-thread", "usurp")
+@scenario("exec-from-thread", "usurp", replaces_leader=True)
 def exec_from_thread(outcome):
     assert outcome.process.total("syscalls", name="getppid") == 200
 

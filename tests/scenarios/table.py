@@ -51,6 +51,8 @@ class Scenario:
     after: str = ""
     # False where the workload cannot see all of its own CQEs.
     reaps_all: bool = True
+    # The old leader's last switch may come before or after it is reaped.
+    replaces_leader: bool = False
 
 
 SCENARIOS = {}
