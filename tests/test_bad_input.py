@@ -89,7 +89,7 @@ def test_a_pid_that_is_no_pid(word):
 def test_a_dead_pid():
     need_root()
     assert str(NO_SUCH_PID) in refusal("stat", "-p", NO_SUCH_PID)
-    assert str(NO_SUCH_PID) in refusal("stat", "-p", os.getpid(), NO_SUCH_PID)
+    assert str(NO_SUCH_PID) in refusal("stat", "-d", "0.1", "-p", os.getpid(), NO_SUCH_PID)
 
 
 def test_a_zombie_does_not_hang_it():

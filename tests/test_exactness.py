@@ -56,7 +56,7 @@ def batch(request, machine, batches):
 def test_scenario(batch, scenario):
     outcome = batch.outcome(scenario)
     print(f"known {scenario.arguments}\n{outcome.truth}\n{outcome.process}")
-    print(f"lost: {outcome.snapshot.lost()}")
+    print(f"lost: {outcome.snapshot['lost']}")
     scenario.check(outcome, **scenario.expected)
     check_invariants(scenario, outcome)
 
@@ -67,6 +67,7 @@ def test_nothing_is_lost_or_unavailable(batch):
         pytest.skip("no scenario was selected")
     for snapshot in batch.snapshots.values():
         assert snapshot.lost() == {}
+        assert snapshot["lost"]["wakers"] == 0 or not batch.machine.is_guest
         assert snapshot["unavailable"] == {}
 
 

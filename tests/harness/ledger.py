@@ -64,8 +64,9 @@ class Snapshot(dict):
         return Process.together(self.processes(**fields))
 
     def lost(self):
-        """The causes of loss that are not zero."""
-        return {cause: count for cause, count in self["lost"].items() if count}
+        """The causes of loss that are not zero, except `wakers`: some virtual machines' kernels
+        withhold a few scheduler events from every tracer."""
+        return {cause: n for cause, n in self["lost"].items() if n and cause != "wakers"}
 
     def finding_ids(self):
         return {finding["id"] for finding in self["findings"]}

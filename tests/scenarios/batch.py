@@ -29,6 +29,10 @@ class Outcome:
         return self.snapshot.processes(ppid=self.truth["pid"])
 
     @property
+    def lost_wakers(self):
+        return self.snapshot["lost"]["wakers"]
+
+    @property
     def family(self):
         return Process.together([self.process, *self.children])
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from .table import STRAYS
+
 ROLES = ("app", "worker", "sqpoll")
 INVOLUNTARY = ("preempted", "yield")
 
@@ -9,11 +11,11 @@ INVOLUNTARY = ("preempted", "yield")
 def check_invariants(scenario, outcome):
     if scenario.held:
         for role in ROLES:
-            check_against_proc(outcome.process, outcome.truth, role)
+            check_against_proc(outcome, role)
     else:
         processes = 1 + len(outcome.children)
         leaders = range(processes, processes + 1 + scenario.replaces_leader)
-        check_against_rusage(outcome.family, outcome.truth, leaders)
+        check_against_rusage(outcome, leaders)
     if scenario.reaps_all:
         check_cqes(outcome.family, outcome.truth)
     assert outcome.family.total("rings", "requests") == outcome.family.total("requests")
@@ -25,8 +27,9 @@ def check_cqes(ledger, truth):
     assert ledger.total("errors") == truth.get("failures", 0)
 
 
-def check_against_proc(process, truth, role):
+def check_against_proc(outcome, role):
     """Both readings were taken with every thread stopped, so nothing is approximate."""
+    process, truth = outcome.process, outcome.truth
 
     def kernel(counter):
         return truth.get(f"{role}.{counter}", 0)
@@ -40,12 +43,13 @@ def check_against_proc(process, truth, role):
     for column, counter in (("seconds", "cpu_ns"), ("runqueue_seconds", "runqueue_ns")):
         seconds = process.total("cpu", column, role=role)
         assert seconds == pytest.approx(kernel(counter) / 1e9, abs=1e-6), (role, column)
-    check_wakeups(process.total("wakeups", role=role), voluntary)
+    check_wakeups(outcome, process.total("wakeups", role=role), voluntary)
 
 
-def check_against_rusage(ledger, truth, leaders):
+def check_against_rusage(outcome, leaders):
     """rusage stops counting for a thread once it is reaped, and the ledger calls the rest `exit`.
     Only a leader waits to be reaped, so only its last switch is in both."""
+    ledger, truth = outcome.family, outcome.truth
     births, exits = ledger.total("cpu", "threads_started"), ledger.total("switches", reason="exit")
     involuntary = ledger.total("switches", reason=INVOLUNTARY)
     voluntary = ledger.total("switches") - involuntary - exits
@@ -58,9 +62,12 @@ def check_against_rusage(ledger, truth, leaders):
     unseen = ledger.total("cpu", "seconds") - truth["all.cpu_ns"] / 1e9
     assert unseen > -1e-6
     assert births not in leaders or len(leaders) > 1 or unseen < 3e-6 * births
-    check_wakeups(ledger.total("wakeups"), voluntary + births)
+    check_wakeups(outcome, ledger.total("wakeups"), voluntary + births)
 
 
-def check_wakeups(wakeups, voluntary):
-    """Every thread starts and ends off its CPU, so each wakeup has a voluntary switch."""
-    assert wakeups == voluntary
+def check_wakeups(outcome, wakeups, voluntary):
+    """Every thread starts and ends off its CPU, so each wakeup has a voluntary switch.
+    The reverse fails when a pending signal calls a sleep off: the kernel counts the switch
+    although nobody has to wake the thread."""
+    assert wakeups <= voluntary
+    assert wakeups + outcome.lost_wakers >= voluntary - STRAYS

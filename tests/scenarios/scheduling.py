@@ -3,21 +3,27 @@
 The totals are held against the kernel's in invariants.py. These checks are about the breakdown.
 """
 
-from .table import scenario
-
-# A process may also sleep for reasons that are not the scenario's, such as a contended lock.
-STRAYS = 3
+from .table import STRAYS, scenario
 
 
 def about(count, expected):
     return abs(count - expected) <= STRAYS
 
 
+def check_waker(outcome, role, waker, expected):
+    """This waker accounts for all but the strays, and for what `lost` admits to."""
+    counted = outcome.process.total("wakeups", role=role, by=waker)
+    assert expected - STRAYS - outcome.lost_wakers <= counted <= expected + STRAYS
+    assert (
+        outcome.process.total("wakeups", role=role) - counted <= STRAYS + outcome.truth["workers"]
+    )
+
+
 def sleeps_and_wakers(outcome, reason, waker):
     process, blocked = outcome.process, outcome.truth["blocked"]
     assert blocked > 2 * STRAYS
     assert blocked - STRAYS <= process.total("switches", reason=reason) <= blocked
-    assert about(process.total("wakeups", by=waker), blocked)
+    check_waker(outcome, "app", waker, blocked)
     assert process.total("switches", "seconds", reason=reason) <= outcome.truth["wall_ns"] / 1e9
 
 
@@ -57,7 +63,7 @@ def epoll_empty(outcome):
 def sibling_wakes(outcome):
     process = outcome.process
     assert process.total("switches", reason="pipe") >= outcome.truth["blocked"] - STRAYS
-    assert about(process.total("wakeups", by="app"), process.total("switches", reason="pipe"))
+    check_waker(outcome, "app", "app", process.total("switches", reason="pipe"))
     assert process.total("cpu", "threads") == 2
 
 
@@ -79,8 +85,8 @@ def worker_wakeups(outcome):
     # Each worker's last sleep is the stop.
     naps = truth["worker.voluntary"] - truth["workers"]
     assert abs(process.total("switches", role="worker", reason="idle") - naps) <= truth["workers"]
-    assert about(process.total("wakeups", role="worker", by="app"), truth["worker.voluntary"])
-    assert about(process.total("wakeups", role="app", by="worker"), truth["blocked"])
+    check_waker(outcome, "worker", "app", truth["worker.voluntary"])
+    check_waker(outcome, "app", "worker", truth["blocked"])
     assert about(process.total("switches", role="app", reason="uring_wait"), truth["blocked"])
 
 
@@ -94,7 +100,7 @@ def worker_peak(outcome):
 @scenario("sqpoll-wakeups", "doze n=20", held=True)
 def sqpoll_wakeups(outcome):
     process = outcome.process
-    assert about(process.total("wakeups", role="sqpoll", by="app"), 20)
+    check_waker(outcome, "sqpoll", "app", 20)
     assert about(process.total("switches", role="sqpoll", reason="idle"), 20)
     assert process.total("wakeups", role="app", by="sqpoll") <= 20 + STRAYS
     assert process.total("cpu", "threads", role="sqpoll") == 1

@@ -5,6 +5,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+# Sleeps that are not the scenario's own, such as on a contended lock, in one process.
+STRAYS = 3
+
 
 @dataclass(frozen=True)
 class Machine:
