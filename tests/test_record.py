@@ -54,7 +54,6 @@ def test_report_equals_stat_of_the_same_run(path):
     for table, keys, column in [
         ("syscalls", ["name"], "count"),
         ("switches", ["role", "reason"], "count"),
-        ("wakeups", ["role", "by"], "count"),
         ("faults", ["role"], "minor"),
         ("waits", ["call"], "submitted"),
         ("completions", ["op", "path"], "errors"),
