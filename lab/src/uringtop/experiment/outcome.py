@@ -25,6 +25,8 @@ class Outcome:
     findings: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     output_sha256: str = ""
+    #: CPUs kept busy meanwhile by anything but the server and the load.
+    other_cpus: float = 0
 
 
 def _match_pattern(pattern: str, path: Path) -> Result:

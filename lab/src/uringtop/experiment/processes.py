@@ -39,6 +39,13 @@ def last_words(*logs: Path) -> str:
     return ""
 
 
+def machine_cpu_seconds() -> float:
+    """CPU time so far of the whole machine, with what its hypervisor took."""
+    with open("/proc/stat") as file:
+        user, nice, system, _idle, _iowait, irq, softirq, steal = file.readline().split()[1:9]
+    return sum(map(int, (user, nice, system, irq, softirq, steal))) / os.sysconf("SC_CLK_TCK")
+
+
 def _read_line(pipe: IO[bytes] | None, timeout: float) -> bytes | None:
     """From an unbuffered pipe whose writer sends whole lines. None after the timeout."""
     assert pipe is not None

@@ -1,8 +1,11 @@
 """Turns the runs into estimates: each variant by itself, and against its case's baseline."""
 
+import os
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from uringtop.experiment import intervals
 from uringtop.experiment.intervals import Estimate
@@ -12,6 +15,8 @@ from uringtop.experiment.store import Store, machine
 
 #: The share of its CPUs above which the load generator is taken to be the bottleneck.
 SATURATED = 0.9
+#: The share of the machine above which other work earns a warning.
+DISTURBED = 0.15
 
 Samples = Mapping[str, Sequence[float]]
 Runs = Sequence[tuple[Trial, Outcome]]
@@ -111,8 +116,26 @@ def _variants(case: Case, runs: Runs, timings: bool) -> list[VariantSummary]:
     return summaries
 
 
+def _run_notes(runs: Runs) -> list[str]:
+    """One note for all those that differ only in their figures."""
+    alike: dict[str, list[str]] = {}
+    for trial, outcome in runs:
+        for note in outcome.notes:
+            alike.setdefault(re.sub(r"\d[\d,.]*", "", note), []).append(f"{trial}: {note}")
+    return [
+        first + (f" Likewise in {len(others)} more." if others else "")
+        for first, *others in alike.values()
+    ]
+
+
 def _notes(case: Case, runs: Runs, variants: Sequence[VariantSummary]) -> list[str]:
-    notes = [f"{trial.variant}: {note}" for trial, outcome in runs for note in outcome.notes]
+    notes = []
+    others = [outcome.other_cpus for trial, outcome in runs if not trial.traced]
+    if others and fmean(others) > DISTURBED * (os.cpu_count() or 1):
+        notes.append(
+            f"The machine was not quiet: other processes and kernel threads kept "
+            f"{fmean(others):.1f} CPUs busy. That distorts times and context switches."
+        )
     capped = [
         variant.name
         for variant in variants
@@ -124,7 +147,7 @@ def _notes(case: Case, runs: Runs, variants: Sequence[VariantSummary]) -> list[s
             f"The load generator's CPUs were full with {'; '.join(capped)}. It limits "
             "throughput there, so compare CPU per operation, or give it more CPUs."
         )
-    return list(dict.fromkeys(notes))
+    return notes + _run_notes(runs)
 
 
 def _disagreements(runs: Runs) -> list[str]:

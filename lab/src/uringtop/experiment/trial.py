@@ -5,16 +5,26 @@ import hashlib
 import shlex
 import socket
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from uringtop.experiment import page_cache
 from uringtop.experiment.outcome import Outcome, add_recording, read_load
 from uringtop.experiment.plan import Experiment, Trial, fill
-from uringtop.experiment.processes import Command, Exit, RunError, recording
+from uringtop.experiment.processes import Command, Exit, RunError, machine_cpu_seconds, recording
 
 POLL_SECONDS = 0.02
 #: The kernel tears a ring down after its process has gone, and holds its sockets until then.
 PORT_RELEASE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class _Window:
+    """The measured time, and the CPU seconds used in it."""
+
+    load: Exit
+    server_cpu_seconds: float
+    machine_cpu_seconds: float
 
 
 def _is_listening(port: int) -> bool:
@@ -58,14 +68,18 @@ class TrialRun:
                 self._await_ready(server)
             self._prepare()
             load = stack.enter_context(self._command("load", recipe.load))
-            ended, cpu_seconds = self._measure(server, load)
+            window = self._measure(server, load)
 
+        ended = window.load
+        cpu_seconds = window.server_cpu_seconds if server else ended.cpu_seconds
         result = load.stdout if recipe.result == "stdout" else self._path(recipe.result)
         outcome = read_load(recipe, result, ended.seconds)
         outcome.figures["cpu_us"] = cpu_seconds / outcome.operations * 1e6
         outcome.figures["cpus"] = cpu_seconds / ended.seconds
         if server:
             outcome.figures["load_cpus"] = ended.cpu_seconds / ended.seconds
+        others = window.machine_cpu_seconds - window.server_cpu_seconds - ended.cpu_seconds
+        outcome.other_cpus = others / ended.seconds
         if recipe.same_output:
             outcome.output_sha256 = hashlib.sha256(load.stdout.read_bytes()).hexdigest()
         if self._trial.traced:
@@ -121,16 +135,15 @@ class TrialRun:
             options.append(f"--probes={self._recipe.probes}")
         return recording(self._uringtop, target.pids(), ["-o", str(self._recording), *options])
 
-    def _measure(self, server: Command | None, load: Command) -> tuple[Exit, float]:
-        """How the load ended, and the CPU time of the server or, with none, of the load."""
-        if server is None:
-            with self._recorder(load):
-                ended = load.run(self._recipe.timeout)
-            return ended, ended.cpu_seconds
+    def _measure(self, server: Command | None, load: Command) -> _Window:
         try:
-            with self._recorder(server):
-                before = server.cpu_seconds()
+            with self._recorder(server or load):
+                served = server.cpu_seconds() if server else 0
+                machine = machine_cpu_seconds()
                 ended = load.run(self._recipe.timeout)
-                return ended, server.cpu_seconds() - before
+                machine = machine_cpu_seconds() - machine
+                served = server.cpu_seconds() - served if server else 0
+                return _Window(ended, served, machine)
         finally:
-            server.check_alive()  # its death explains a failed load better than the load can
+            if server:
+                server.check_alive()  # its death explains a failed load better than the load can

@@ -84,5 +84,5 @@ def account(variant: VariantSummary) -> Iterator[str]:
             if estimate.excludes_zero and abs(estimate.value) > NEGLIGIBLE * largest
         ]
         if largest:
-            detail = f": {', '.join(moved[:LARGEST_PARTS])}" if moved else ""
-            yield f"{label} {difference(variant.differences[total])}{detail}"
+            detail = f", from {', '.join(moved[:LARGEST_PARTS])}" if moved else ""
+            yield f"{label}: {difference(variant.differences[total])}{detail}"
