@@ -1,12 +1,14 @@
 //! `uringtop` without a subcommand: the live view, or one page of text or JSON per interval.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use crate::args::{TargetArgs, parse_duration, parse_interval};
-use crate::session::{Schedule, Session};
-use crate::text::OutputArgs;
+use crate::findings;
+use crate::session::{Progress, Schedule, Session};
+use crate::text::{Gate, OutputArgs};
+use crate::view::{self, Capture, Ending, Feed, Source};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +41,13 @@ fn parse_count(text: &str) -> Result<u64, String> {
 
 pub fn run(args: Args) -> Result<u8> {
     let schedule = Schedule { interval: args.interval, count: args.count, duration: args.duration };
-    print_intervals(&args, schedule)
+    let output = &args.output;
+    let printing = args.batch || output.json || output.all || output.output.is_some();
+    if printing || !view::is_available() {
+        print_intervals(&args, schedule)
+    } else {
+        show_view(&args, schedule)
+    }
 }
 
 fn print_intervals(args: &Args, schedule: Schedule) -> Result<u8> {
@@ -52,4 +60,75 @@ fn print_intervals(args: &Args, schedule: Schedule) -> Result<u8> {
         output.interval(&interval)?;
     }
     Ok(output.exit_status(session.finish()))
+}
+
+fn show_view(args: &Args, schedule: Schedule) -> Result<u8> {
+    let mut output = args.output.open()?;
+    let has_command = !args.target.command.is_empty();
+    let mut capture = has_command.then(Capture::begin).transpose()?;
+    let session = Session::start(&args.target, schedule);
+    if let Some(capture) = &mut capture {
+        capture.restore_own_streams();
+    }
+    let session = session?;
+    let targets = session.target_pids().to_vec();
+    let options = view::Options {
+        title: describe(&args.target, &targets),
+        // A command is often a wrapper whose children do the work.
+        pids: if has_command { Vec::new() } else { targets },
+    };
+    let gate = Gate::new(args.output.fail_on);
+    let mut live = Live { session, gate, interval: schedule.interval, started: Instant::now() };
+    let ending = view::run(&mut live, options);
+    let status = live.session.finish();
+    drop(capture);
+    // The screen is gone, and the user did not ask for that.
+    if let Ending::SourceEnded { mut totals, forgotten } = ending? {
+        totals.findings = findings::evaluate(&totals);
+        output.summary(&totals)?;
+        if forgotten > 0 {
+            eprintln!("uringtop: {forgotten} exited processes are left out; `stat` keeps them all");
+        }
+    }
+    Ok(live.gate.exit_status(status))
+}
+
+fn describe(target: &TargetArgs, pids: &[u32]) -> String {
+    let words: Vec<_> = if let Some(name) = &target.comm {
+        vec!["name".into(), name.to_string_lossy()]
+    } else if let Some(path) = &target.cgroup {
+        vec!["cgroup".into(), path.to_string_lossy()]
+    } else if !target.command.is_empty() {
+        target.command.iter().map(|word| word.to_string_lossy()).collect()
+    } else if pids.is_empty() {
+        vec!["whole host".into()]
+    } else {
+        ["pid".into()].into_iter().chain(pids.iter().map(|pid| pid.to_string().into())).collect()
+    };
+    words.join(" ")
+}
+
+struct Live {
+    session: Session,
+    gate: Gate,
+    interval: Duration,
+    started: Instant,
+}
+
+impl Source for Live {
+    fn next(&mut self, timeout: Duration) -> Result<Feed> {
+        Ok(match self.session.poll(timeout)? {
+            Progress::Waiting => Feed::Waiting,
+            Progress::Ended => Feed::Ended,
+            Progress::Interval(interval) => {
+                self.gate.observe(&interval);
+                Feed::Interval(interval)
+            }
+        })
+    }
+
+    fn quiet_for(&self) -> Duration {
+        let into_interval = self.started.elapsed().as_nanos() % self.interval.as_nanos();
+        self.interval - Duration::from_nanos(into_interval as u64)
+    }
 }

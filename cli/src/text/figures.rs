@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::format::UNAVAILABLE;
 use crate::snapshot::{Call, Model, Nanos, Path, Process, Role, Snapshot};
 
 /// The syscalls that do what an io_uring request would, in order for a binary search.
@@ -88,6 +89,12 @@ impl Figures {
     pub fn per_operation(&self, amount: Option<u64>) -> Option<f64> {
         let operations = self.operations.filter(|&operations| operations > 0)?;
         Some(amount? as f64 / operations as f64)
+    }
+
+    /// A dash where there were no operations.
+    pub fn show_per_operation(&self, amount: Option<u64>, show: fn(f64) -> String) -> String {
+        let blank = if amount.and(self.operations).is_some() { "-" } else { UNAVAILABLE };
+        self.per_operation(amount).map_or(blank.into(), show)
     }
 
     /// The paths in use, the commonest first.

@@ -56,6 +56,11 @@ pub fn duration(time: Nanos) -> String {
     }
 }
 
+/// A mean duration.
+pub fn nanoseconds(nanos: f64) -> String {
+    duration(Nanos(nanos.round() as u64))
+}
+
 /// A fraction as a percentage. Only a true zero reads `0%`.
 pub fn percent(fraction: f64) -> String {
     match fraction * 100.0 {

@@ -8,7 +8,7 @@ use super::figures::{Figures, model_rank, share, total};
 use super::format::{self, UNAVAILABLE};
 use super::grid::{Builder, Grid, Period};
 use super::tables;
-use crate::snapshot::{Finding, Model, Nanos, Process, Role, Snapshot, Text};
+use crate::snapshot::{Finding, Model, Process, Role, Snapshot, Text};
 
 const WIDTH: usize = 100;
 
@@ -69,11 +69,6 @@ fn write_heading(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
 
 fn process_list(period: Period, listed: &[Listed]) -> Grid {
     let count = |count: Option<u64>| count.map_or(UNAVAILABLE.into(), |count| period.count(count));
-    let per_operation = |figures: &Figures, amount: Option<u64>, show: fn(f64) -> String| {
-        let blank = if amount.and(figures.operations).is_some() { "-" } else { UNAVAILABLE };
-        figures.per_operation(amount).map_or(blank.into(), show)
-    };
-    let nanos = |nanos| format::duration(Nanos(f64::round(nanos) as u64));
     Builder::new(period, "processes", "", listed.to_vec())
         .number("PID", |row| row.0.pid.to_string())
         .label("COMMAND", |row| format::clip(&row.0.comm, 24))
@@ -84,8 +79,10 @@ fn process_list(period: Period, listed: &[Listed]) -> Grid {
         .time("SQPOLL", |row| row.1.cpu[Role::Sqpoll as usize])
         .unless_zero()
         .number(&period.heading("OPS"), |row| count(row.1.operations))
-        .number("CPU/OP", |row| per_operation(&row.1, Some(row.1.cpu_total().0), nanos))
-        .number("SYS/OP", |row| per_operation(&row.1, row.1.syscalls, format::short))
+        .number("CPU/OP", |row| {
+            row.1.show_per_operation(Some(row.1.cpu_total().0), format::nanoseconds)
+        })
+        .number("SYS/OP", |row| row.1.show_per_operation(row.1.syscalls, format::short))
         .number(&period.heading("SWITCHES"), |row| count(row.1.switches))
         .number(&period.heading("FAULTS"), |row| count(row.1.faults))
         .label("PATHS", |row| path_mix(&row.1))

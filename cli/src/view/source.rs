@@ -20,6 +20,11 @@ pub trait Source {
     /// The next interval. A live source waits up to `timeout` for it; a recording never waits.
     fn next(&mut self, timeout: Duration) -> Result<Feed>;
 
+    /// How long a live source can be left alone before its next interval ends.
+    fn quiet_for(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// What a recording covers. None for a live source.
     fn timeline(&self) -> Option<Timeline> {
         None

@@ -1,0 +1,108 @@
+//! One process, on tabs.
+
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Span};
+
+use super::panels::{Lines, flow, rule};
+use super::scene::{Scene, Shown};
+use super::state::Tab;
+use super::{charts, notices, vitals};
+use crate::snapshot::Process;
+use crate::text::format::counted;
+use crate::text::grid::Tone;
+use crate::text::tables;
+
+const MOST_HISTOGRAMS: usize = 8;
+
+/// The lines that stay in place above the tab's content.
+pub fn header(scene: &Scene, shown: &Shown, current: Tab, height: usize) -> Lines {
+    let mut identity = vitals::identity(scene, shown);
+    let others = scene.history.totals.processes.iter().filter(|other| !other.exited);
+    let others = others.filter(|other| other.identity() != shown.known.identity()).count() as u64;
+    if others > 0 {
+        identity.push_span(format!("  Esc lists {}", counted(others, "other", "others")).dim());
+    }
+    identity.push_span(format!("  {}", shown.known.cgroup).dim());
+    let mut lines = vec![identity];
+    if height >= 14 {
+        lines.extend(vitals::trends(scene, shown, (height / 9).clamp(2, 5)));
+        lines.push(vitals::costs(scene, shown));
+        lines.extend(vitals::paths(scene, shown));
+    }
+    if height >= 30 {
+        lines.push(Line::default());
+    }
+    let tabs = Tab::ALL.iter().enumerate().map(|(index, &tab)| {
+        let style = if tab == current { scene.theme.banner(Color::Cyan) } else { Style::new() };
+        Span::styled(format!(" {} {tab:?} ", index + 1), style)
+    });
+    lines.push(tabs.collect());
+    lines
+}
+
+pub fn content(scene: &Scene, shown: &Shown, tab: Tab, height: usize) -> Lines {
+    use tables::*;
+    let process = &*shown.process;
+    let panels = |layouts: &[Layout], limit| {
+        let grids: Vec<_> = layouts.iter().map(|layout| layout(scene.period, process)).collect();
+        flow(scene, &grids, limit)
+    };
+    let lines = match tab {
+        Tab::Overview => {
+            let rows = Some((height / 5).clamp(3, 10));
+            let layouts = [switches, wakeups, completions, syscalls, waits, cpu];
+            let mut lines = notices::headlines(scene, shown.known.pid);
+            lines.extend(panels(&layouts, rows));
+            lines.extend(panels(&[rings, punts], rows));
+            if height < 24 {
+                lines.retain(|line| line.width() > 0);
+            }
+            lines
+        }
+        Tab::Scheduler => panels(&[switches, wakeups, cpu, faults, polling], None),
+        Tab::Requests => [
+            panels(&[completions], None),
+            latencies(scene, process),
+            panels(&[requests, punts, errors, pending, disk, refusals], None),
+            panels(&[rings], None),
+        ]
+        .concat(),
+        Tab::Threads => panels(&[threads], None),
+        Tab::Syscalls => {
+            [panels(&[waits], None), wait_times(scene, process), panels(&[syscalls], None)].concat()
+        }
+        Tab::Findings => notices::explained(scene, Some(shown.known.pid)),
+    };
+    if lines.is_empty() {
+        vec!["Nothing happened here in this period.".dim().into()]
+    } else {
+        lines
+    }
+}
+
+fn latencies(scene: &Scene, process: &Process) -> Lines {
+    let mut rows: Vec<_> = process.completions.iter().filter(|row| row.latency.timed > 0).collect();
+    rows.sort_by_key(|row| std::cmp::Reverse(row.count));
+    rows.truncate(MOST_HISTOGRAMS);
+    rows.sort_by_key(|row| (&row.op, row.path));
+    let series = rows.iter().map(|row| {
+        (format!("{} {}", row.op, row.path), scene.theme.tone(Tone::Path(row.path)), &row.latency)
+    });
+    titled(scene, "Latency", charts::histograms(scene.theme, &Vec::from_iter(series), scene.width))
+}
+
+fn wait_times(scene: &Scene, process: &Process) -> Lines {
+    let series = process.waits.iter().flat_map(|row| {
+        let inside = (format!("in {}", row.call), scene.theme.accent(), &row.time);
+        [inside, ("stalls".into(), scene.theme.ink(Color::Yellow), &row.stalls)]
+    });
+    let series: Vec<_> = series.filter(|series| series.2.count() > 0).collect();
+    titled(scene, "Waits", charts::histograms(scene.theme, &series, scene.width))
+}
+
+fn titled(scene: &Scene, title: &str, chart: Lines) -> Lines {
+    if chart.is_empty() {
+        return chart;
+    }
+    [vec![rule(scene.theme, title, scene.width)], chart, vec![Line::default()]].concat()
+}

@@ -1,0 +1,1 @@
+//! Frames drawn from constructed Snapshots.
