@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import signal
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -66,6 +67,15 @@ def test_a_thread_id_means_its_process():
             process = uringtop.snapshot().process()
     assert process["pid"] == load.target
     assert process.total("cpu", "threads") == 2
+
+
+def test_a_process_whose_main_thread_has_exited():
+    with Background(*known("leaderless n=10"), stdin=subprocess.PIPE) as load:
+        load.wait_for("leaderless")
+        with Uringtop(*STAT, "-p", load.pid) as uringtop:
+            load.popen.stdin.write(b"x")
+            load.popen.stdin.close()
+            assert nops(Snapshot.parse(uringtop.wait().stdout)) == {load.pid: 10}
 
 
 def test_measuring_ends_when_the_last_pid_has_exited():

@@ -23,7 +23,8 @@ def check_witness(outcome, how, count):
     assert outcome.process.by("disk", "how") == {how: count}
     if "file=$POLL_NULL" in outcome.arguments or "file=$IRQ_NULL" in outcome.arguments:
         return
-    background = truth.get("device.writes", 0)
+    # A filesystem may write its journal in the meantime.
+    background = truth["device.writes"] if "/data" in outcome.arguments else 0
     if how == "polled":
         assert truth["device.interrupts"] <= background
     elif "batch=" in outcome.arguments:
@@ -64,7 +65,7 @@ def cold_reads(outcome):
 
 def ends_by(outcome, path, op="read"):
     check_paths(outcome, op, path)
-    count = outcome.truth["operations"] if op == "uring_cmd" else block_requests(outcome)
+    count = block_requests(outcome) if op == "read" else outcome.truth["operations"]
     check_witness(outcome, "irq" if path == "irq" else "polled", count)
     polling = outcome.process.by("polling", "role", column="spin_seconds")
     if "iopoll" in outcome.arguments or "hybrid" in outcome.arguments:
@@ -112,6 +113,8 @@ on_pollable("ext4", "$POLL_DIR/data")
 on_pollable("virtio", "$POLL_VIRTIO")
 on_pollable("null", "$POLL_NULL")
 on_pollable("passthrough", "$POLL_CHAR", command="passthrough", op="uring_cmd")
+for ring, path in (("plain", "irq"), ("iopoll", "iopoll")):
+    on_disk(f"write-{path}", f"direct n={N} write=1 file=$POLL_DEV ring={ring}", path=path, op="write")
 on_disk("null-timer", f"direct n={N} file=$IRQ_NULL", path="irq")
 
 for disk, file in (("nvme", "$IRQ_DEV"), ("ext4", "$IRQ_DIR/data"), ("virtio", "$IRQ_VIRTIO")):

@@ -34,6 +34,8 @@ simple("recv-ready", "recv n=50 ready=1", "recv", "inline", 1)
 simple("read-socket", "recv n=50 op=read over=udp", "read", "fast_poll", 1)
 simple("poll", "recv n=50 op=poll", "poll_add", "fast_poll")
 simple("poll-ready", "recv n=50 op=poll ready=1", "poll_add", "inline")
+simple("direct-hole", "hole n=50", "read", "inline", 4096)
+simple("nop-iopoll", "nop n=100 batch=4 ring=iopoll", "nop", "inline")
 simple("registered-fd", "registered n=1000", "nop", "inline")
 simple("30000-in-flight", "inflight n=30000", "recv", "fast_poll", 1)
 
@@ -84,6 +86,28 @@ def multishot(outcome, op, size):
 def overflow(outcome):
     one_cqe_each(outcome, "nop", "inline")
     assert outcome.process.total("rings", "overflows") == 92
+
+
+@scenario("overflow-worker", "overflow async=1", expect={"op": "nop", "path": "worker"})
+@scenario("overflow-sqpoll", "overflow ring=sqpoll", expect={"op": "nop", "path": "inline"})
+@scenario("overflow-timer", "overflow op=timeout", expect={"op": "timeout", "path": "timer"})
+@scenario("overflow-recv", "overflow op=recv", expect={"op": "recv", "path": "fast_poll"})
+def overflow_keeps_the_path(outcome, op, path):
+    one_cqe_each(outcome, op, path, size=int(op == "recv"))
+    assert 0 < outcome.process.total("rings", "overflows") <= 100
+
+
+@scenario("skipped-after-waiting", "silent n=50")
+def skipped_after_waiting(outcome):
+    assert outcome.process.by("requests", "op") == {"recv": 50, "nop": 50}
+    assert outcome.process.by("completions", "op") == {"nop": 50}
+    assert outcome.process.total("rings", "in_flight") == 0
+
+
+@scenario("skipped-but-failed", "silent n=50 fail=1")
+def skipped_but_failed(outcome):
+    assert paths(outcome.process) == {("recv", "fast_poll"): 50, ("async_cancel", "inline"): 50}
+    assert outcome.process.total("rings", "in_flight") == 0
 
 
 @scenario("skipped", "skip n=100")
@@ -173,6 +197,13 @@ def requests_older_than_the_attach(outcome):
     assert outcome.process.total("requests") == 0
     assert paths(outcome.process) == {("recv", "unknown"): 100}
     assert outcome.process.total("rings", "in_flight") == 0
+
+
+@scenario("old-multishot", "multishot n=100 early=1", held=True)
+def multishot_older_than_the_attach(outcome):
+    assert outcome.process.by("requests", "op") == {"async_cancel": 1}
+    assert outcome.process.total("completions", op="recv", path=("fast_poll", "unknown")) == 101
+    assert outcome.process.total("completions", "bytes") == 100
 
 
 @scenario("still-in-flight", "inflight n=700 then=pause", held=True)

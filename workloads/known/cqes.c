@@ -13,14 +13,16 @@ static void expect(struct io_uring_cqe cqe, int result)
         errx(1, "a request ended with %d instead of %d", cqe.res, result);
 }
 
-SCENARIO(multishot, "n=200 op=recv", "One multishot recv or poll that fires n times, then ends.")
+SCENARIO(multishot, "n=200 op=recv early=0",
+         "One multishot recv or poll that fires n times, then ends. early=1 arms it beforehand.")
 {
     int ends[2];
     long n = number("n");
     bool polling = chosen("op", "poll");
     open_channel("unix", ends);
     struct io_uring *ring = open_ring(2, 16, 0);
-    begin();
+    if (!number("early"))
+        begin();
     if (polling) {
         io_uring_prep_poll_multishot(next_sqe(ring), ends[0], POLLIN);
     } else {
@@ -33,6 +35,10 @@ SCENARIO(multishot, "n=200 op=recv", "One multishot recv or poll that fires n ti
         sqe->buf_group = 0;
     }
     submit(ring);
+    if (number("early")) {
+        *truth("cqes") = 0;
+        begin();
+    }
     for (long i = 0; i < n; i++) {
         put_byte(ends[1]);
         if (!(reap(ring, 1).flags & IORING_CQE_F_MORE))
@@ -46,15 +52,58 @@ SCENARIO(multishot, "n=200 op=recv", "One multishot recv or poll that fires n ti
     return n;
 }
 
-SCENARIO(overflow, "n=100 cq=8", "NOPs that nobody reaps until all are done.")
+SCENARIO(overflow, "n=100 cq=8 op=nop",
+         "Requests that nobody reaps until all have had time to end. op=nop, recv or timeout.")
 {
+    int ends[2];
+    struct __kernel_timespec soon = {.tv_nsec = 1000000};
+    open_channel("unix", ends);
     struct io_uring *ring = open_ring(4, number("cq"), 0);
     begin();
     for (long i = 0; i < number("n"); i++) {
-        prepare_nop(next_sqe(ring), i);
+        struct io_uring_sqe *sqe = next_sqe(ring);
+        if (chosen("op", "recv"))
+            io_uring_prep_recv(sqe, ends[0], &byte, 1, 0);
+        else if (chosen("op", "timeout"))
+            io_uring_prep_timeout(sqe, &soon, 0, 0);
+        else
+            io_uring_prep_nop(sqe);
+        sqe->user_data = i;
+        sqe->flags |= number("async") ? IOSQE_ASYNC : 0;
         submit(ring);
+        if (chosen("op", "recv"))
+            put_byte(ends[1]);
+    }
+    while (!io_uring_cq_has_overflow(ring)) {
+        URING(io_uring_get_events(ring));
+        sleep_us(5000);
     }
     reap(ring, number("n"));
+    return number("n");
+}
+
+SCENARIO(silent, "n=100 fail=0",
+         "Reads that wait, and skip their CQEs unless fail=1 cancels them. A NOP follows each.")
+{
+    int ends[2];
+    open_channel("unix", ends);
+    struct io_uring *ring = open_ring(4, 0, 0);
+    begin();
+    for (long i = 0; i < number("n"); i++) {
+        struct io_uring_sqe *sqe = next_sqe(ring);
+        io_uring_prep_recv(sqe, ends[0], &byte, 1, 0);
+        sqe->flags |= IOSQE_CQE_SKIP_SUCCESS | IOSQE_IO_LINK;
+        prepare_nop(next_sqe(ring), i);
+        submit(ring);
+        if (number("fail")) {
+            io_uring_prep_cancel_fd(next_sqe(ring), ends[0], 0);
+            submit(ring);
+        } else {
+            put_byte(ends[1]);
+        }
+        /* The NOP's CQE, or else those of the read and of its cancellation. */
+        reap(ring, 1 + number("fail"));
+    }
     return number("n");
 }
 

@@ -107,6 +107,17 @@ SCENARIO(direct, "n=400 batch=1 size=4096 stride=2 write=0 file=", "Read or writ
     return end_on_device(n);
 }
 
+SCENARIO(hole, "n=100", "O_DIRECT reads of a sparse file, which reach no disk.")
+{
+    long n = prepare_io(O_RDWR | O_DIRECT, 256 * BLOCK);
+    SYS(ftruncate(io.fd, 0));
+    SYS(ftruncate(io.fd, 256 * BLOCK));
+    struct io_uring *ring = open_ring(1, 0, 0);
+    begin();
+    run_batches(ring, n, prepare_read);
+    return n;
+}
+
 SCENARIO(cold, "n=200 stride=2 file=", "Read pages that are not cached, one at a time.")
 {
     long n = prepare_io(O_RDONLY, 8 << 20), *at_once = truth("at_once");

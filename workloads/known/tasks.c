@@ -102,6 +102,21 @@ SCENARIO(rename, "n=10 name=iou-wrk-1", "Both threads take a name and nap. name=
     return number("n");
 }
 
+static void *outlive_leader(void *unused)
+{
+    wait_until_asleep(getpid(), getpid());
+    fputs("leaderless\n", stderr);
+    get_byte(STDIN_FILENO);
+    run_batches(open_ring(1, 0, 0), number("n"), prepare_nop);
+    return unused;
+}
+
+SCENARIO(leaderless, "n=100", "The main thread exits. Another reads a byte, then submits NOPs.")
+{
+    start_thread(outlive_leader, NULL);
+    return syscall(SYS_exit, 0);
+}
+
 static void *replace_process(void *unused)
 {
     SYS(execl("/proc/self/exe", "known", "getppid", "n=100", NULL));
