@@ -1,6 +1,5 @@
 //! `uringtop replay`: the live view, or its text or JSON, from a recording.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -32,7 +31,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let OutputArgs { json, output, fail_on, .. } = &args.output;
     let wants_text = args.batch || *json || output.is_some() || fail_on.is_some();
-    if wants_text || !io::stdout().is_terminal() { print_intervals(&args) } else { play(&args) }
+    if wants_text || !view::is_available() { print_intervals(&args) } else { play(&args) }
 }
 
 fn print_intervals(args: &Args) -> Result<u8> {
