@@ -1,6 +1,5 @@
 //! Where results go, in which form, and what the findings in them do to the exit status.
 
-use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::grid::{Period, Scale};
 use super::redirect::Redirect;
+use super::result_file::ResultFile;
 use super::summary::{Limits, write_page};
 use crate::args::parse_severity;
 use crate::snapshot::{Finding, Severity, Snapshot};
@@ -94,7 +94,7 @@ impl Output {
         match &mut self.file {
             None => write(&mut io::stdout().lock()).context("cannot write to standard output"),
             Some(result) => (result.begin().and_then(|file| write(file)))
-                .with_context(|| format!("cannot write {}", result.path.display())),
+                .with_context(|| format!("cannot write {}", result.path().display())),
         }
     }
 }
@@ -128,41 +128,10 @@ impl Gate {
     }
 }
 
-struct ResultFile {
-    path: PathBuf,
-    file: File,
-    created: bool,
-    begun: bool,
-}
-
-impl ResultFile {
-    fn open(path: &Path) -> Result<Self> {
-        let created = fs::symlink_metadata(path).is_err();
-        let file = File::options().write(true).create(true).truncate(false).open(path);
-        let file = file.with_context(|| {
-            format!("cannot write {}; give -o a file in a writable directory", path.display())
-        })?;
-        Ok(Self { path: path.into(), file, created, begun: false })
-    }
-
-    fn begin(&mut self) -> io::Result<&mut File> {
-        if !std::mem::replace(&mut self.begun, true) && self.file.metadata()?.is_file() {
-            self.file.set_len(0)?;
-        }
-        Ok(&mut self.file)
-    }
-}
-
-impl Drop for ResultFile {
-    fn drop(&mut self) {
-        if self.created && !self.begun {
-            let _ = fs::remove_file(&self.path);
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     fn json_to(path: &Path) -> Result<Output> {
@@ -177,6 +146,13 @@ mod tests {
         drop((json_to(&old).unwrap(), json_to(&new).unwrap()));
         assert_eq!(fs::read_to_string(&old).unwrap(), "earlier result");
         assert!(!new.exists());
+    }
+
+    #[test]
+    fn a_recording_is_not_replaced() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, zstd::encode_all(&b"{}"[..], 0).unwrap()).unwrap();
+        assert!(json_to(file.path()).err().unwrap().to_string().contains("recording"));
     }
 
     #[test]

@@ -40,8 +40,8 @@ pub use terminal::is_available;
 use terminal::{Input, Terminal};
 use theme::Theme;
 
-/// How soon the view notices that its target has exited.
-const LONGEST_WAIT: Duration = Duration::from_millis(250);
+/// A live source must be polled between intervals too, to see exits and to keep up with churn.
+const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
 pub enum Ending {
     Quit,

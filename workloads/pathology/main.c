@@ -1,0 +1,56 @@
+/* Raises one of uringtop's findings on purpose, or narrowly avoids it. */
+#include "pathology.h"
+
+static const struct {
+    const char *finding;
+    void (*scenario)(const struct run *);
+    long default_ms;
+    const char *fault, *near_miss;
+} scenarios[] = {
+    {"worker-punts", worker_punts, 300, "reads with IOSQE_ASYNC; fsync=1: fsyncs", "without it"},
+    {"worker-storm", worker_storm, 500, "48 workers outlive one burst", "they all have work"},
+    {"hidden-cpu", hidden_cpu, 400, "workers copy large reads", "the application copies"},
+    {"sqpoll-spin", sqpoll_spin, 600, "a poller for 20 requests a second", "for full batches"},
+    {"sqpoll-wakeups", sqpoll_wakeups, 300, "the poller naps between requests", "it stays up"},
+    {"iopoll-not-polling", iopoll_not_polling, 100,
+     "IOPOLL on a buffered file; device=PATH: on that device", "a plain ring"},
+    {"no-batching", no_batching, 300, "a call per request; split=1: two", "a call per 32"},
+    {"cq-overflow", cq_overflow, 0, "more CQEs than fit", "exactly as many as fit"},
+    {"op-errors", op_errors, 0, "reads of a closed file", "expired and cancelled timeouts"},
+    {"stuck-requests", stuck_requests, 4500, "a worker blocks on a FIFO",
+     "sockets and timers idle"},
+    {"phantom-iowait", phantom_iowait, 600, "waits for an idle socket", "waits for the disk"},
+    {"uring-refused", uring_refused, 0, "seccomp denies setup", "setup works when retried"},
+    {"ring-unused", ring_unused, 300, "preads beside an empty ring", "the ring reads too"},
+    {"epoll-busy-loop", epoll_busy_loop, 300, "a timeout of zero", "a timeout of 1 ms"},
+    {"loop-stall", loop_stall, 800, "a handler sleeps", "the wait sleeps"},
+    {"fault-bound", fault_bound, 500, "fresh memory each time", "the same memory"},
+    {"cpu-contention", cpu_contention, 2200, "poller and application share a CPU", "and both rest"},
+};
+
+static int usage(void)
+{
+    fputs("usage: pathology FINDING [near=1] [ms=LENGTH] [dir=FOLDER_ON_A_DISK]\n\n", stderr);
+    for (size_t i = 0; i < LENGTH(scenarios); i++)
+        fprintf(stderr, "  %-19s %s (near=1: %s)\n", scenarios[i].finding, scenarios[i].fault,
+                scenarios[i].near_miss);
+    return 2;
+}
+
+int main(int argc, char **argv)
+{
+    for (size_t i = 0; argc > 1 && i < LENGTH(scenarios); i++) {
+        if (strcmp(argv[1], scenarios[i].finding))
+            continue;
+        char **options = argv + 2;
+        struct run run = {
+            .near = number_option(options, "near", 0),
+            .length_ns = number_option(options, "ms", scenarios[i].default_ms) * 1000000ull,
+            .folder = text_option(options, "dir", "/var/tmp"),
+            .options = options,
+        };
+        scenarios[i].scenario(&run);
+        return 0;
+    }
+    return usage();
+}
