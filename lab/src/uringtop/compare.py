@@ -7,12 +7,14 @@ from typing import Any
 import pandas as pd
 
 from uringtop.cost import parts
+from uringtop.importers import Result
 from uringtop.run import Run
-from uringtop.text import number, printable
+from uringtop.text import duration, number, printable
 
 #: The measures that a summary speaks of.
 HEADLINES = {
     "cpu_us": "CPU time",
+    "runqueue_us": "Time waiting for a CPU",
     "syscalls": "Syscalls",
     "switches": "Context switches",
     "wakeups": "Wakeups",
@@ -51,6 +53,8 @@ def differences(costs: pd.DataFrame, before: str, after: str, floor: float = 0.0
         largest = max(old, new)
         if math.isnan(old + new) or largest < floor:
             continue
+        if measure == "runqueue_us" and largest < _NOTABLE_SHARE * costs[before]["cpu_us"]:
+            continue
         split = parts(costs, measure).T
         moves = (split[after] - split[before]).dropna()
         if max(abs(new - old), moves.abs().max() if len(moves) else 0) < _NOTABLE_CHANGE * largest:
@@ -64,6 +68,24 @@ def differences(costs: pd.DataFrame, before: str, after: str, floor: float = 0.0
             sentence += f" Largest changes: {', '.join(named)}."
         sentences.append(sentence)
     return sentences
+
+
+def speed(before: Result | None, after: Result | None) -> list[str]:
+    """A sentence for each figure of the load generator that both results have."""
+    if before is None or after is None:
+        return []
+    figures = [
+        ("Requests per second", before.requests_per_second, after.requests_per_second, number)
+    ]
+    figures += [
+        (f"Latency, {name}", before.latency.get(name), after.latency.get(name), duration)
+        for name in ("mean", "p99")
+    ]
+    return [
+        f"{title}: {shown(old)} → {shown(new)} ({change(old, new)})."
+        for title, old, new, shown in figures
+        if old is not None and new is not None
+    ]
 
 
 def _signed(value: float) -> str:

@@ -21,7 +21,8 @@ _SECTIONS = {
             "cpu_us",
             "CPU time by role",
             "app is the program's own threads. worker (iou-wrk) and sqpoll (iou-sqp) are the "
-            "kernel threads that io_uring runs for it.",
+            "kernel threads that io_uring runs for it. It includes the cost of tracing, which "
+            "grows with the number of syscalls.",
         ),
         ("syscalls", "Syscalls by name", ""),
     ],
@@ -126,6 +127,12 @@ class _Report:
                 notes.append(estimate)
             if subject.load and subject.load.errors:
                 notes.append(f"The load generator counted {subject.load.errors:,} errors.")
+            cost = self._costs[name]
+            if cost["runqueue_us"] > cost["cpu_us"] > 0:
+                notes.append(
+                    "Its threads waited for a CPU for longer than they ran, so the lack of CPUs "
+                    "shaped its throughput and latency."
+                )
             if self._aligned and name not in self._aligned:
                 notes.append("It has no count of requests, so all costs are per second.")
             for note in notes:
@@ -137,9 +144,10 @@ class _Report:
         baseline, *others = self._runs
         self.page.heading("What differed" if others else "Summary")
         for name in others:
-            self.page.subheading(f"From {baseline} to {name}, {self._per}")
+            self.page.subheading(f"From {baseline} to {name}, with costs {self._per}")
             moved = compare.differences(self._costs, baseline, name, self._floor)
-            self.page.bullets(moved or ["No measured cost moved by 5% or more."])
+            speed = compare.speed(self._subjects[baseline].load, self._subjects[name].load)
+            self.page.bullets(speed + (moved or ["No measured cost moved by 5% or more."]))
         caption = (
             "Each column is one run, so chance is not ruled out: uringtop-lab run repeats an "
             "experiment and gives confidence intervals."
