@@ -29,8 +29,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let OutputArgs { json, output, fail_on, .. } = &args.output;
-    let wants_text = args.batch || *json || output.is_some() || fail_on.is_some();
+    let OutputArgs { json, output, all, fail_on } = &args.output;
+    let wants_text = args.batch || *json || *all || output.is_some() || fail_on.is_some();
     if wants_text || !view::is_available() { print_intervals(&args) } else { play(&args) }
 }
 
@@ -47,7 +47,9 @@ fn play(args: &Args) -> Result<u8> {
     provenance.note_unfinished_files();
     let name = display_name(args.files[0].file_name().unwrap_or_default().as_ref());
     let state = if provenance.unfinished.is_empty() { "" } else { " (unfinished)" };
-    let processes = provenance.header.iter().flat_map(|header| &header.target.processes);
+    // A command is often a wrapper whose children do the work, so only `-p` targets are opened.
+    let target = provenance.header.map(|header| header.target);
+    let processes = target.iter().filter(|it| it.kind == "pid").flat_map(|it| &it.processes);
     let options = view::Options {
         title: format!("{name}{state}"),
         pids: processes.map(|process| process.pid).collect(),
