@@ -35,7 +35,14 @@ int BPF_PROG(on_block_request, struct bio *bio)
 
     if (!thread)
         return 0;
-    struct flight *flight = begin_flight(ADDRESS(bio), false);
+    // The bio's last use is still on record, so its completion was not traced.
+    struct flight *flight = find_flight(ADDRESS(bio));
+
+    if (RARELY(flight && flight->flags & FLIGHT_BIO)) {
+        lose(LOST_DISK, 1);
+        end_flight(ADDRESS(bio));
+    }
+    flight = begin_flight(ADDRESS(bio), false);
 
     if (flight) {
         flight->process = thread->process;

@@ -132,6 +132,7 @@ struct sched_entity {
 };
 struct sched_info {
     __u64 run_delay;
+    __u64 last_arrival;
 };
 struct upid {
     int nr;

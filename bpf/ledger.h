@@ -145,6 +145,7 @@ enum loss {
     LOST_RINGS,
     LOST_SWITCHES,
     LOST_WAKERS,
+    LOST_DISK,
     LOSSES
 };
 

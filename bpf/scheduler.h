@@ -69,6 +69,38 @@ int BPF_PROG(on_waking, struct task_struct *task)
     return note_waker(ctx, task);
 }
 
+// Ends the thread's time off the CPU at `now`, and counts its wakeup. Returns the waker.
+static __always_inline __u32 count_return(struct task_struct *task, struct thread *thread,
+                                          __u64 now)
+{
+    __u64 since = __sync_lock_test_and_set(&thread->off_cpu_since, 0);
+    __u32 waker = thread->waker, *parked = parked_waker_of(task);
+
+    if (parked && *parked >> 8 == (__u32)task->pid) {
+        waker = *parked & 0xf;
+        *parked = 0;
+    }
+    // A thread preempted on its way to sleep keeps its waker, who may still be about to wake it.
+    thread->waker = thread->reason <= REASON_YIELD ? waker : NO_WAKER;
+    if (thread->reason <= REASON_YIELD)
+        waker = NO_WAKER;
+    else if (RARELY(waker == NO_WAKER && thread->expects_waker))
+        lose(LOST_WAKERS, 1);
+    thread->is_running = true;
+    add(tag(thread->process, COUNTER_OFF_CPU, thread->reason, thread->role,
+            waker << 1 | thread->iowait),
+        0, 1, since && now > since ? now - since : 0, 0);
+    return waker;
+}
+
+// When the scheduler last put the task on a CPU, or zero if that is not known on our clock.
+static __always_inline __u64 last_arrival(struct task_struct *task)
+{
+    return has_runqueue() && bpf_core_field_exists(task->sched_info.last_arrival)
+               ? task->sched_info.last_arrival
+               : 0;
+}
+
 static __always_inline void switch_out(void *context, struct task_struct *task,
                                        struct thread *thread, bool preempted, __u32 state)
 {
@@ -78,6 +110,10 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
     bool iowait = voluntary && in_iowait(task);
     enum reason reason;
 
+    // Some kernels do not trace the switches away from certain tasks.
+    if (RARELY(!thread->is_running))
+        count_return(task, thread, last_arrival(task));
+    thread->is_running = false;
     if (RARELY(switches - thread->switches > 1 && thread->has_switched))
         lose(LOST_SWITCHES, switches - thread->switches - 1);
     // Without sighand the thread is reaped, and the kernel's totals for the process no longer grow.
@@ -104,22 +140,8 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
 static __always_inline void switch_in(void *context, struct task_struct *task,
                                       struct thread *thread)
 {
-    __u64 since = __sync_lock_test_and_set(&thread->off_cpu_since, 0), now = scheduler_clock(task);
-    __u32 waker = thread->waker, *parked = parked_waker_of(task);
+    __u32 waker = count_return(task, thread, scheduler_clock(task));
 
-    if (parked && *parked >> 8 == (__u32)task->pid) {
-        waker = *parked & 0xf;
-        *parked = 0;
-    }
-    // A thread preempted on its way to sleep keeps its waker, who may still be about to wake it.
-    thread->waker = thread->reason <= REASON_YIELD ? waker : NO_WAKER;
-    if (thread->reason <= REASON_YIELD)
-        waker = NO_WAKER;
-    else if (RARELY(waker == NO_WAKER && thread->expects_waker))
-        lose(LOST_WAKERS, 1);
-    add(tag(thread->process, COUNTER_OFF_CPU, thread->reason, thread->role,
-            waker << 1 | thread->iowait),
-        0, 1, since && now > since ? now - since : 0, 0);
     if (RARELY(thread->spinning_since))
         start_spinning(thread);
     drill_switch_in(context, task, thread, waker);

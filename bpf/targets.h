@@ -65,6 +65,7 @@ static __always_inline struct thread *adopt(struct task_struct *task, struct thr
     thread->role = role_of(task);
     thread->reason = REASON_OTHER;
     thread->waker = NO_WAKER;
+    thread->is_running = task->on_cpu;
     thread->settled = usage_of(task);
     thread->voluntary_switches = task->nvcsw;
     thread->is_counted_live = !(task->flags & PF_EXITING) && !(task->__state & TASK_NEW);

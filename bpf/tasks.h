@@ -71,6 +71,8 @@ int BPF_PROG(on_birth, struct task_struct *task)
         return 0;
     thread->role = role_of(task);
     thread->is_counted_live = true;
+    thread->is_running = false;
+    thread->expects_waker = true;
     count_live_thread(leader, thread->role, 1);
     add_shared(tag(thread->process, COUNTER_SCHEDULING, thread->role, 0, 0), 0, 0, 1);
     return note_waker(ctx, task);

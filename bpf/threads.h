@@ -16,6 +16,7 @@ struct thread {
     __u8 iowait;
     __u8 expects_waker;
     __u8 has_switched;
+    __u8 is_running;
     __u16 open_syscall; // its slot + 1
     __u32 claimed;
     __u8 is_counted_live;

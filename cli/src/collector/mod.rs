@@ -48,7 +48,7 @@ pub use target::{Cgroup, Target};
 
 /// In the order of `enum loss`.
 const LOSSES: [&str; types::loss::LOSSES.0 as usize] =
-    ["counters", "requests", "threads", "records", "rings", "switches", "wakers"];
+    ["counters", "requests", "threads", "records", "rings", "switches", "wakers", "disk"];
 
 pub struct Options {
     pub target: Target,

@@ -204,24 +204,16 @@ impl Session {
     }
 }
 
-/// One of several ids may have exited since `pidof` listed it, which is no reason to stop.
 fn running_processes(collector: &Collector, ids: &[u32]) -> Result<Vec<u32>> {
-    let (mut pids, mut gone) = (Vec::new(), Vec::new());
+    let mut pids = Vec::new();
     for &id in ids {
         match collector.process_of(id)? {
             Some(pid) if pids.contains(&pid) => {}
             Some(pid) => pids.push(pid),
-            None => gone.push(id.to_string()),
+            None => bail!(
+                "no running process has PID {id}; check with `ps` in this PID namespace (kernel threads cannot be targets)"
+            ),
         }
-    }
-    let missing = format!("no running process has PID {}", gone.join(", "));
-    if pids.is_empty() {
-        bail!(
-            "{missing}; check with `ps` in this PID namespace (kernel threads cannot be targets)"
-        );
-    }
-    if !gone.is_empty() {
-        say(&format!("{missing}; going on with the others"));
     }
     Ok(pids)
 }
