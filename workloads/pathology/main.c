@@ -10,7 +10,7 @@ static const struct {
     {"worker-punts", worker_punts, 300, "reads with IOSQE_ASYNC; fsync=1: fsyncs", "without it"},
     {"worker-storm", worker_storm, 500, "48 workers outlive one burst", "they all have work"},
     {"hidden-cpu", hidden_cpu, 400, "workers copy large reads", "the application copies"},
-    {"sqpoll-spin", sqpoll_spin, 600, "a poller for 20 requests a second", "for full batches"},
+    {"sqpoll-spin", sqpoll_spin, 1000, "a poller for 20 requests a second", "for full batches"},
     {"sqpoll-wakeups", sqpoll_wakeups, 300, "the poller naps between requests", "it stays up"},
     {"iopoll-not-polling", iopoll_not_polling, 100,
      "IOPOLL on a buffered file; device=PATH: on that device", "a plain ring"},
@@ -23,7 +23,7 @@ static const struct {
     {"uring-refused", uring_refused, 0, "seccomp denies setup", "setup works when retried"},
     {"ring-unused", ring_unused, 300, "preads beside an empty ring", "the ring reads too"},
     {"epoll-busy-loop", epoll_busy_loop, 300, "a timeout of zero", "a timeout of 1 ms"},
-    {"loop-stall", loop_stall, 800, "a handler sleeps", "the wait sleeps"},
+    {"loop-stall", loop_stall, 1200, "a handler sleeps", "the wait sleeps"},
     {"fault-bound", fault_bound, 500, "fresh memory each time", "the same memory"},
     {"cpu-contention", cpu_contention, 2200, "poller and application share a CPU", "and both rest"},
 };

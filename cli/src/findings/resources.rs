@@ -24,7 +24,7 @@ pub fn phantom_iowait(subject: Subject) -> Option<Verdict> {
         return None;
     }
     let summary = format!(
-        "Ring waits count as iowait for {} of the time, but they are not waits for the disk.",
+        "Ring waits, not the disk, show up as iowait: up to {} of a CPU.",
         percent(subject.load(iowait))
     );
     let remedy = if subject.kernel_offers("no_iowait") {

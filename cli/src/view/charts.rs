@@ -39,13 +39,14 @@ pub fn path_bar(theme: Theme, mix: &[(Path, u64)], width: usize) -> Vec<Span<'st
 }
 
 /// A column per value, scaled to the largest, as `height` rows from the top.
+/// The peak stops an eighth short, to stand clear of the line above.
 pub fn columns(theme: Theme, values: &[f64], height: usize) -> Vec<String> {
     let levels = theme.glyph(
         [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'],
         [' ', '_', '.', '-', ':', '=', '+', '*', '#'],
     );
     let peak = values.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-    let eighths = |value: f64| (value / peak * (height * 8) as f64).ceil() as usize;
+    let eighths = |value: f64| (value / peak * (height * 8 - 1) as f64).ceil() as usize;
     let row = |row: usize| {
         values.iter().map(|&value| levels[eighths(value).saturating_sub(row * 8).min(8)]).collect()
     };
@@ -112,7 +113,7 @@ mod tests {
 
     #[test]
     fn a_small_value_shows_and_zero_does_not() {
-        assert_eq!(columns(PLAIN, &[0.0, 0.001, 4.0, 8.0], 1), [" ▁▄█"]);
+        assert_eq!(columns(PLAIN, &[0.0, 0.001, 4.0, 8.0], 1), [" ▁▄▇"]);
         assert_eq!([0.0, 0.001, 1.0].map(|fill| bar(PLAIN, fill, 2)), ["  ", "╸ ", "━━"]);
     }
 
@@ -124,6 +125,6 @@ mod tests {
         let lines = histograms(PLAIN, &[("read".into(), Style::new(), &histogram)], 80);
         let (peak, axis) = (lines[0].to_string(), lines[2].to_string());
         let column = |line: &str, text| line[..line.find(text).unwrap()].chars().count();
-        assert_eq!(column(&peak, "█"), column(&axis, "╵1ms"));
+        assert_eq!(column(&peak, "▇"), column(&axis, "╵1ms"));
     }
 }

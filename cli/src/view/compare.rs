@@ -36,7 +36,7 @@ pub struct Pair<'a> {
 
 impl<'a> Pair<'a> {
     pub fn new(scene: &'a Scene<'a>, sides: [Shown<'a>; 2]) -> Self {
-        let label_width = (scene.width / 4).clamp(20, 26);
+        let label_width = (scene.width / 4).clamp(20, 24);
         let side_width = scene.width.saturating_sub(label_width + RATIO_WIDTH) / 2;
         Self { scene, sides, label_width, side_width: side_width.max(2 * FIGURE_WIDTH + 1) }
     }
@@ -45,12 +45,7 @@ impl<'a> Pair<'a> {
     pub fn header(&self, height: usize) -> Lines {
         let width = self.side_width - 2;
         let [left, right] = self.sides.each_ref().map(|side| {
-            let mut lines = vec![vitals::identity(self.scene, side)];
-            if lines[0].width() > width {
-                lines[0] = format::clip(&format!("{} {}", side.known.pid, side.known.comm), width)
-                    .bold()
-                    .into();
-            }
+            let mut lines = vec![vitals::identity(self.scene, side, width)];
             let height = (height / 9).clamp(2, 5);
             let trend = |series| vitals::trend(self.scene, side, series, (width - 1) / 2, height);
             lines.extend(beside(
@@ -244,7 +239,10 @@ impl<'a> Pair<'a> {
                 1.1.. if per_operation => Color::Red,
                 _ => Color::Reset,
             };
-            let ratio = format!("{}x", format::short(right / left));
+            let ratio = match right / left {
+                ratio @ 0.1..9.99 => format!("{ratio:.2}x"),
+                ratio => format!("{}x", format::short(ratio)),
+            };
             line.push_span(Span::styled(pad(&ratio, RATIO_WIDTH, true), theme.ink(colour)));
         }
         line

@@ -16,13 +16,13 @@ const MOST_HISTOGRAMS: usize = 8;
 
 /// The lines that stay in place above the tab's content.
 pub fn header(scene: &Scene, shown: &Shown, current: Tab, height: usize) -> Lines {
-    let mut identity = vitals::identity(scene, shown);
+    let mut identity = vitals::identity(scene, shown, scene.width);
     let others = scene.history.totals.processes.iter().filter(|other| !other.exited);
     let others = others.filter(|other| other.identity() != shown.known.identity()).count() as u64;
     if others > 0 {
         identity.push_span(format!("  Esc lists {}", counted(others, "other", "others")).dim());
     }
-    identity.push_span(format!("  {}", shown.known.cgroup).dim());
+    identity.push_span(format!("  cgroup {}", shown.known.cgroup).dim());
     let mut lines = vec![identity];
     if height >= 14 {
         lines.extend(vitals::trends(scene, shown, (height / 9).clamp(2, 5)));

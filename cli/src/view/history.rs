@@ -43,6 +43,8 @@ pub struct History {
     pub totals: Snapshot,
     /// Intervals seen so far.
     pub ticks: u64,
+    /// Intervals in the totals.
+    pub totalled: u64,
     /// Processes dropped from the totals to bound them.
     pub forgotten: u64,
     trails: FxHashMap<Identity, Trail>,
@@ -62,6 +64,7 @@ pub fn find(snapshot: &Snapshot, identity: Identity) -> Option<&Process> {
 impl History {
     pub fn push(&mut self, interval: Snapshot) {
         self.ticks += 1;
+        self.totalled += 1;
         self.totals.merge(&interval);
         self.latest = interval;
         self.extend_trails();
@@ -80,7 +83,7 @@ impl History {
         self.totals = Snapshot { processes, ..Snapshot::default() };
         self.totals.merge(&self.latest);
         self.trails.retain(|identity, _| find(&self.totals, *identity).is_some());
-        self.forgotten = 0;
+        (self.totalled, self.forgotten) = (1, 0);
     }
 
     /// Means of `step` intervals each, oldest first. Their edges stay put as time passes.

@@ -193,7 +193,7 @@ fn row_line(scene: &Scene, state: &State, widths: &[(usize, usize)], row: &Row) 
 }
 
 fn glance(scene: &Scene, shown: &Shown, height: usize) -> Lines {
-    let mut title = vitals::identity(scene, shown);
+    let mut title = vitals::identity(scene, shown, scene.width);
     title.extend(rule(scene.theme, "", scene.width.saturating_sub(title.width())));
     let mut lines = vec![title];
     lines.extend(vitals::trends(scene, shown, height - 5));

@@ -13,6 +13,7 @@ const NORMAL_SPEED: usize = 2;
 const LEAD_IN: u64 = 120;
 /// The longest that reading may keep the keyboard waiting.
 const READING_BUDGET: Duration = Duration::from_millis(100);
+const CLOCK_JITTER_NS: u64 = 2_000_000;
 const SHORTEST_FRAME: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -133,8 +134,9 @@ impl Player {
     fn seek(&mut self, by_ns: i128, source: &mut dyn Source, history: &mut History) -> Result<()> {
         let first = self.timeline.start_ns;
         let last = first.saturating_add(self.timeline.length.0.saturating_sub(1));
-        // From the middle of an interval, so that jitter in their lengths skips none.
-        let here = history.latest.start_ns.saturating_add(self.interval_ns / 2);
+        // From here, one interval back is just inside the previous one, whatever its length.
+        let here = history.latest.start_ns.saturating_add(self.interval_ns);
+        let here = here.saturating_sub(CLOCK_JITTER_NS);
         let goal = (i128::from(here) + by_ns).clamp(first.into(), last.into()) as u64;
         let affordable = READING_BUDGET.as_nanos() / self.reading_time.as_nanos().max(1);
         let lead_in = self.interval_ns.saturating_mul(LEAD_IN.min(affordable as u64));

@@ -12,16 +12,17 @@ use crate::text::figures::{share, total};
 use crate::text::format::{self, UNAVAILABLE, clip, pad};
 use crate::text::grid::Tone;
 
-pub fn identity(scene: &Scene, shown: &Shown) -> Line<'static> {
+/// The name gives way if `width` is short.
+pub fn identity(scene: &Scene, shown: &Shown, width: usize) -> Line<'static> {
     let known = shown.known;
     let mut line = Line::from(vec![
-        clip(&known.comm, 24).bold(),
         format!(" {} ", known.pid).into(),
         Span::styled(known.model.as_str(), scene.theme.model(known.model)),
     ]);
     if known.exited {
         line.push_span(Span::styled(" exited", scene.theme.tone(Tone::Alarm)));
     }
+    line.spans.insert(0, clip(&known.comm, width.saturating_sub(line.width()).min(24)).bold());
     line
 }
 
@@ -41,8 +42,22 @@ pub fn trend(scene: &Scene, shown: &Shown, series: Series, width: usize, height:
     let rows = columns(scene.theme, &values, height.saturating_sub(1)).into_iter();
     let rows =
         rows.map(|row| Span::styled(pad(&row, width, false), scene.theme.ink(colour)).into());
-    let name = clip(&format!(" {name}"), width.saturating_sub(value.len()));
+    let room = width.saturating_sub(value.len());
+    let mut name = clip(&format!(" {name}"), room);
+    let span = format!(" {}", span(scene, (points * step).min(scene.history.ticks)));
+    if series == Series::Cpu && name.len() + span.len() <= room {
+        name += &pad(&span, room - name.len(), true);
+    }
     [Line::from(vec![value.bold(), name.dim()])].into_iter().chain(rows).collect()
+}
+
+/// How far back that many intervals reach.
+fn span(scene: &Scene, intervals: u64) -> String {
+    let each = scene.history.totals.seconds.seconds() / scene.history.totalled.max(1) as f64;
+    match each * intervals as f64 {
+        seconds @ ..119.5 => format!("last {seconds:.0}s"),
+        seconds => format!("last {:.0}m", seconds / 60.0),
+    }
 }
 
 /// All four trends in a row.
