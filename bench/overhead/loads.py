@@ -1,6 +1,7 @@
 """The loads. Each runs once under a tracer and returns nanoseconds per operation."""
 
 import json
+import os
 import socket
 import subprocess
 from collections.abc import Callable
@@ -12,11 +13,8 @@ from .tracers import Tracer
 
 DATA = BUILD / "bench.data"
 TOOLS = BUILD / "tools/bin"
-KNOWN = BUILD / "workloads/known"
 # Gives the load its PID before it starts, so that a tracer can attach first.
 GATE = ("sh", "-c", 'read -r _; exec "$@"', "gate")
-# Under strace a syscall takes tens of microseconds.
-STRACE_SHARE = 30
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Load:
     name: str
     unit: str
     run: Callable[[Tracer], float]
-    # Measured as wall time and shown as throughput lost, where the others are CPU time added.
+    # Shown as throughput lost, where the others are time added.
     is_throughput: bool = False
     # Also run with the syscall probes off.
     isolates_syscalls: bool = False
@@ -42,24 +40,14 @@ def gated(tracer: Tracer, *command: object, bystander: bool = False) -> str:
         return output
 
 
-def known(
-    scenario: str,
-    count: int,
-    tracer: Tracer,
-    *,
-    per: int = 1,
-    clock: str = "cpu_ns",
-    bystander: bool = False,
-) -> float:
-    if tracer.name.startswith("strace") and not bystander:
-        count //= STRACE_SHARE
-    truth = json.loads(gated(tracer, KNOWN, *scenario.split(), f"n={count}", bystander=bystander))
-    return float(truth[clock] / truth["operations"] / per)
+def steady(load: str, tracer: Tracer, *, bystander: bool = False) -> float:
+    program = BUILD / "workloads/steady"
+    return float(gated(tracer, program, *load.split(), f"file={DATA}", bystander=bystander))
 
 
 def fio(tracer: Tracer) -> float:
     job = "--name=bench --thread --ioengine=io_uring --direct=1 --rw=randread --bs=4k --iodepth=32"
-    timing = "--time_based --runtime=700ms --output-format=json"
+    timing = "--invalidate=0 --time_based --runtime=700ms --output-format=json"
     report = gated(tracer, TOOLS / "fio", *job.split(), *timing.split(), f"--filename={DATA}")
     return 1e9 / float(json.loads(report[report.index("{") :])["jobs"][0]["read"]["iops"])
 
@@ -79,26 +67,21 @@ def valkey(tracer: Tracer) -> float:
 
 
 def prepare() -> None:
-    subprocess.run(
-        [KNOWN, "fill", f"file={DATA}", f"size={64 << 20}"], check=True, capture_output=True
-    )
+    with DATA.open("wb") as data:
+        data.write(os.urandom(64 << 20))
+        os.fsync(data.fileno())
 
 
 NOPS = "nop batch=32"
 LOADS = [
-    Load("nop", "request", partial(known, NOPS, 1_000_000)),
-    Load("cached-32", "request", partial(known, "cached batch=32", 300_000)),
-    Load("cached-1", "request", partial(known, "cached batch=1", 150_000)),
-    Load("sqpoll", "request", partial(known, f"{NOPS} ring=sqpoll", 600_000, clock="wall_ns")),
-    Load("getppid", "syscall", partial(known, "getppid", 600_000), isolates_syscalls=True),
-    Load("pingpong", "switch", partial(known, "pingpong", 40_000, per=2), isolates_syscalls=True),
-    Load("bystander-nop", "request", partial(known, NOPS, 1_000_000, bystander=True)),
-    Load(
-        "bystander-getppid",
-        "syscall",
-        partial(known, "getppid", 600_000, bystander=True),
-        isolates_syscalls=True,
-    ),
+    Load("nop", "request", partial(steady, NOPS)),
+    Load("cached-32", "request", partial(steady, "cached batch=32")),
+    Load("cached-1", "request", partial(steady, "cached batch=1")),
+    Load("sqpoll", "request", partial(steady, f"{NOPS} ring=sqpoll")),
+    Load("getppid", "syscall", partial(steady, "getppid")),
+    Load("pingpong", "switch", partial(steady, "pingpong"), isolates_syscalls=True),
+    Load("bystander-nop", "request", partial(steady, NOPS, bystander=True)),
+    Load("bystander-getppid", "syscall", partial(steady, "getppid", bystander=True), isolates_syscalls=True),
     Load("fio", "read", fio, is_throughput=True),
     Load("valkey", "SET", valkey, is_throughput=True),
 ]
