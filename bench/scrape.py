@@ -65,17 +65,27 @@ def wait_for_groups(port: int, groups: int) -> None:
         time.sleep(0.2)
 
 
-def report(client: str, port: int, scrapes: int) -> None:
-    milliseconds = []
+def cpu_seconds(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+
+def report(client: str, pid: int, port: int, scrapes: int) -> None:
+    milliseconds, cpu_milliseconds = [], []
     for _ in range(scrapes):
         time.sleep(0.25)
+        cpu_before = cpu_seconds(pid)
         seconds, body = scrape(port, CLIENTS[client])
+        cpu_milliseconds.append((cpu_seconds(pid) - cpu_before) * 1000)
         milliseconds.append(seconds * 1000)
     page = gzip.decompress(body) if "Accept-Encoding" in CLIENTS[client] else body
     series = sum(not line.startswith(b"#") for line in page.splitlines())
     median, slowest = statistics.median(milliseconds), max(milliseconds)
-    size = f"{series} series, {len(body) / 1e6:.2f} MB"
-    print(f"{client:18} median {median:5.1f} ms, slowest {slowest:5.1f} ms ({size})")
+    cpu = statistics.median(cpu_milliseconds)
+    print(
+        f"{client:18} median {median:5.1f} ms, slowest {slowest:5.1f} ms,"
+        f" exporter's CPU {cpu:5.1f} ms ({series} series, {len(body) / 1e6:.2f} MB)"
+    )
 
 
 def peak_resident_bytes(pid: int) -> int:
@@ -96,7 +106,7 @@ def main() -> None:
         wait_for_groups(port, options.groups)
         print(f"{options.groups} groups, {options.scrapes} scrapes each; targets: 50 ms, 40 MB")
         for client in CLIENTS:
-            report(client, port, options.scrapes)
+            report(client, exporter.pid, port, options.scrapes)
         print(f"peak resident      {peak_resident_bytes(exporter.pid) / 1e6:.1f} MB")
 
 

@@ -43,7 +43,7 @@ def test_known_counts_are_exact_in_the_very_next_scrape(shell):
     assert total("rings_requests_total") == total("requests_total") == 500 * 14
     assert total("completions_latency_seconds_count", op="timeout") == 500
     assert total("completions_latency_timed_total", op="timeout") == 500
-    assert total("completions_latency_seconds_bucket", op="timeout", le="1.6384e-05") == 0
+    assert total("completions_latency_seconds_bucket", op="timeout", le="0.000016384") == 0
     assert total("waits_time_seconds_count") == total("waits_calls_total")
     assert page.values_of("pid", "cpu_seconds_total", comm="sh") >= {str(shell.pid)}
     assert page.lint() == ""

@@ -9,7 +9,8 @@ use anyhow::{Result, bail};
 
 use crate::args::{TargetArgs, parse_duration, parse_interval};
 use crate::exporter::{
-    Account, Grouping, Policy, Scrape, Server, SharedTotals, Totals, drop_privileges, parse_address,
+    Account, Grouping, Policy, Scrape, Server, SharedTotals, Totals, Window, drop_privileges,
+    parse_address,
 };
 use crate::session::{Progress, Schedule, Session};
 
@@ -96,21 +97,27 @@ fn serve(args: &Args, server: Server, session: &mut Session) -> Result<()> {
     let scrapes = server.start(totals.clone())?;
     let _ = writeln!(io::stderr(), "uringtop: serving http://{address}/metrics");
     session.announce();
+    let mut window = Window::default();
     loop {
         let waiting = wait_for_scrapes(&scrapes, TICK.min(args.interval))?;
-        match session.poll(Duration::ZERO)? {
-            Progress::Waiting => {}
-            Progress::Interval(snapshot) => totals.lock().add(*snapshot),
+        let is_scrape = waiting.iter().any(|scrape| scrape.needs_sample);
+        let mut snapshot = match session.poll(Duration::ZERO)? {
+            // Sampling now makes a scrape hold all that happened before it, and keeps rates even.
+            Progress::Waiting if is_scrape => Some(session.sample()?),
+            Progress::Waiting => None,
+            Progress::Interval(snapshot) => Some(*snapshot),
             Progress::Ended => return Ok(()),
+        };
+        if let Some(snapshot) = &mut snapshot {
+            totals.lock().add(snapshot);
         }
-        // Sampling now makes a scrape hold all that happened before it, and keeps rates even.
-        if waiting.iter().any(|scrape| scrape.needs_sample) {
-            let snapshot = session.sample()?;
-            let mut totals = totals.lock();
-            totals.add(snapshot);
-            totals.expire();
+        if is_scrape {
+            totals.lock().expire();
         }
         waiting.into_iter().for_each(Scrape::proceed);
+        if let Some(judged) = snapshot.and_then(|snapshot| window.extend(snapshot)) {
+            totals.lock().raise_findings(&judged);
+        }
     }
 }
 

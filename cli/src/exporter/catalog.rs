@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use super::exposition::Kind;
 use crate::snapshot::{Column, Ledger, Merge, Schema};
 
 /// Histogram bounds, as powers of two of nanoseconds: edges of the kernel's buckets, so that no
@@ -16,13 +17,6 @@ pub const TIMED_CELL: usize = SUM_CELL + 1;
 /// The descriptive columns that have few enough values to be labels. A thread's name has not.
 const DESCRIPTIVE_LABELS: [&str; 2] = ["role", "flags"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Counter,
-    Gauge,
-    Histogram,
-}
-
 /// What feeds a family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -36,7 +30,6 @@ pub enum Source {
 
 #[derive(Debug)]
 pub struct Family {
-    /// Without the `_total` of a counter.
     pub name: String,
     pub help: String,
     pub kind: Kind,
@@ -128,9 +121,10 @@ impl Layout {
         };
         let is_time = column.kind != "count";
         let unit = if is_time && !stem.ends_with("_seconds") { "_seconds" } else { "" };
+        let total = if kind == Kind::Counter { "_total" } else { "" };
         let measurement = format!("{}.{}", self.table, column.name);
         self.families.push(Family {
-            name: format!("{stem}{unit}"),
+            name: format!("{stem}{unit}{total}"),
             help: column.help.into(),
             kind,
             is_time,
@@ -141,7 +135,7 @@ impl Layout {
         if kind == Kind::Histogram {
             self.width += TIMED_CELL;
             self.families.push(Family {
-                name: format!("{stem}_timed"),
+                name: format!("{stem}_timed_total"),
                 help: format!("Events really timed for {stem}{unit}, which may be sampled."),
                 kind: Kind::Counter,
                 is_time: false,
@@ -167,7 +161,9 @@ mod tests {
         for layout in LAYOUTS.iter() {
             assert!(!layout.families.is_empty(), "{} has no metric", layout.table);
             for family in &layout.families {
-                assert!(names.insert(&family.name), "{} is used twice", family.name);
+                // OpenMetrics names a counter's family without its suffix.
+                let name = family.name.trim_end_matches("_total");
+                assert!(names.insert(name), "{name} is used twice");
             }
         }
     }
@@ -180,9 +176,8 @@ mod tests {
         for layout in LAYOUTS.iter() {
             let labels = Vec::from_iter(layout.labels.iter().map(|label| label.0)).join(", ");
             for Family { name, kind, help, .. } in &layout.families {
-                let suffix = if *kind == Kind::Counter { "_total" } else { "" };
                 let kind = format!("{kind:?}").to_lowercase();
-                let row = format!("| `{name}{suffix}` | {kind} | {labels} |");
+                let row = format!("| `{name}` | {kind} | {labels} |");
                 if !manual.contains(&row) {
                     missing += &format!("{row} {help} |\n");
                 }

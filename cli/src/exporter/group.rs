@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::catalog::{FINDINGS, LAYOUTS, PROCESSES};
 use super::container;
+use super::exposition::Labels;
 use super::rows::{OTHER, Rows};
 use crate::snapshot::{Finding, Model, Process, Severity, Text, Value};
 
@@ -45,7 +46,7 @@ impl GroupKey {
 /// Times are measured from the start of serving.
 #[derive(Debug)]
 pub struct Group {
-    pub labels: Vec<(&'static str, String)>,
+    pub labels: Labels,
     /// One for each of `LAYOUTS`.
     pub tables: Vec<Rows>,
     pub last_seen: Duration,
@@ -62,7 +63,7 @@ impl Group {
             container::pod_uid(&key.cgroup).unwrap_or_default(),
         ];
         Self {
-            labels: LABELS.into_iter().zip(values).filter(|(_, value)| !value.is_empty()).collect(),
+            labels: Labels::of(LABELS.into_iter().zip(values.iter().map(String::as_str))),
             tables: LAYOUTS.iter().map(|_| Rows::default()).collect(),
             last_seen: Duration::ZERO,
             last_raised: BTreeMap::new(),

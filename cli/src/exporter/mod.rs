@@ -5,6 +5,7 @@
 
 mod catalog;
 mod container;
+mod exposition;
 mod group;
 mod http;
 mod page;
@@ -18,6 +19,7 @@ pub use group::Grouping;
 pub use http::{Scrape, Server, parse_address};
 pub use privileges::{Account, drop_privileges};
 pub use totals::{Policy, SharedTotals, Totals};
+pub use window::Window;
 
 #[cfg(test)]
 mod tests;

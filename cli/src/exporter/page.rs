@@ -4,125 +4,40 @@
 //! client is ready for it, so a slow client holds one piece and no lock. A Snapshot may arrive
 //! between two pieces; a series, and a whole histogram, always comes from one.
 
-use std::fmt;
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::LazyLock;
 
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{
-    DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text, text,
-};
-use prometheus_client::metrics::MetricType;
-use prometheus_client::registry::Registry;
-
-use super::catalog::{BOUND_POWERS, Family, Kind, LAYOUTS, SUM_CELL};
-use super::group::{Group, GroupKey};
+use super::catalog::{BOUND_POWERS, Family, LAYOUTS, SUM_CELL};
+use super::exposition::{Format, Kind, Labels, Writer};
+use super::group::GroupKey;
 use super::status;
 use super::totals::{SharedTotals, Totals};
 
-/// A piece ends with the group that brings it to this many lines.
-const PIECE_LINES: usize = 256;
+/// A piece ends with the group that brings it to this size.
+const PIECE_BYTES: usize = 48 * 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Classic,
-    OpenMetrics,
-}
-
-impl Format {
-    pub fn content_type(self) -> &'static str {
-        match self {
-            Self::Classic => "text/plain; version=0.0.4; charset=utf-8",
-            Self::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
-        }
-    }
-}
+static BOUNDS: LazyLock<Vec<Labels>> = LazyLock::new(|| {
+    let finite = BOUND_POWERS.iter().map(|power| ((1u64 << power) as f64 / 1e9).to_string());
+    finite.chain(["+Inf".into()]).map(|bound| Labels::of([("le", &*bound)])).collect()
+});
 
 /// Yields the pieces of one page. Some are empty.
 pub struct Page {
-    format: Format,
-    registry: Registry,
-    cursor: Arc<Cursor>,
-    /// The family whose HELP and TYPE lines were the last to be sent.
-    described: Option<(usize, usize)>,
-}
-
-#[derive(Debug)]
-struct Cursor {
     totals: SharedTotals,
-    position: Mutex<Position>,
+    format: Format,
+    next: Position,
 }
 
-#[derive(Clone, Debug)]
 enum Position {
     Status,
-    Family { table: usize, family: usize, from: Bound<GroupKey> },
+    /// `after` is the last group of this family that was written, if any was.
+    Family {
+        table: usize,
+        family: usize,
+        after: Option<GroupKey>,
+    },
     Trailer,
     End,
-}
-
-impl Page {
-    pub fn new(totals: SharedTotals, format: Format) -> Self {
-        let cursor = Arc::new(Cursor { totals, position: Mutex::new(Position::Status) });
-        let mut registry = Registry::default();
-        registry.register_collector(Box::new(Arc::clone(&cursor)));
-        Self { format, registry, cursor, described: None }
-    }
-
-    fn write_piece(&mut self, position: &Position) -> Result<String, fmt::Error> {
-        let mut piece = String::new();
-        match self.format {
-            Format::Classic => prometheus_text::encode(&mut piece, &self.registry)?,
-            Format::OpenMetrics => text::encode_registry(&mut piece, &self.registry)?,
-        }
-        match *position {
-            Position::Family { table, family, .. } => {
-                // The encoder describes the family in every piece. The page must do so once.
-                let comments = piece.split_inclusive('\n').take_while(|line| line.starts_with('#'));
-                let description: usize = comments.map(str::len).sum();
-                let is_empty = description == piece.len();
-                if is_empty || self.described.replace((table, family)) == Some((table, family)) {
-                    piece.drain(..description);
-                }
-            }
-            Position::Trailer if self.format == Format::OpenMetrics => {
-                text::encode_eof(&mut piece)?
-            }
-            _ => {}
-        }
-        Ok(piece)
-    }
-}
-
-impl Iterator for Page {
-    type Item = Result<String, fmt::Error>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let position = self.cursor.position.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        (!matches!(position, Position::End)).then(|| self.write_piece(&position))
-    }
-}
-
-impl Collector for Cursor {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let totals = self.totals.lock();
-        let mut position = self.position.lock().unwrap_or_else(PoisonError::into_inner);
-        *position = match std::mem::replace(&mut *position, Position::End) {
-            Position::Status => {
-                status::encode(&totals, &mut encoder)?;
-                Position::start_of(0, 0)
-            }
-            Position::Family { table, family, from } => {
-                let metric = &LAYOUTS[table].families[family];
-                match encode_groups(&totals, table, metric, from, &mut encoder)? {
-                    Some(last) => Position::Family { table, family, from: Bound::Excluded(last) },
-                    None => Position::start_of(table, family + 1),
-                }
-            }
-            Position::Trailer | Position::End => Position::End,
-        };
-        Ok(())
-    }
 }
 
 impl Position {
@@ -130,81 +45,93 @@ impl Position {
         match LAYOUTS.get(table) {
             None => Self::Trailer,
             Some(layout) if family == layout.families.len() => Self::start_of(table + 1, 0),
-            Some(_) => Self::Family { table, family, from: Bound::Unbounded },
+            Some(_) => Self::Family { table, family, after: None },
         }
+    }
+}
+
+impl Page {
+    pub fn new(totals: SharedTotals, format: Format) -> Self {
+        Self { totals, format, next: Position::Status }
+    }
+}
+
+impl Iterator for Page {
+    type Item = String;
+
+    fn next(&mut self) -> Option<String> {
+        let totals = self.totals.lock();
+        let mut writer = Writer::new(self.format, PIECE_BYTES * 4 / 3);
+        self.next = match std::mem::replace(&mut self.next, Position::End) {
+            Position::Status => {
+                status::write(&totals, &mut writer);
+                Position::start_of(0, 0)
+            }
+            Position::Family { table, family, after } => {
+                let metric = &LAYOUTS[table].families[family];
+                match write_groups(&totals, table, metric, after, &mut writer) {
+                    None => Position::start_of(table, family + 1),
+                    after => Position::Family { table, family, after },
+                }
+            }
+            Position::Trailer => {
+                writer.end_page();
+                Position::End
+            }
+            Position::End => return None,
+        };
+        Some(writer.text)
     }
 }
 
 /// Writes one piece of a family. Returns its last group if there may be more.
-fn encode_groups(
+fn write_groups(
     totals: &Totals,
     table: usize,
     family: &Family,
-    from: Bound<GroupKey>,
-    encoder: &mut DescriptorEncoder,
-) -> Result<Option<GroupKey>, fmt::Error> {
+    after: Option<GroupKey>,
+    writer: &mut Writer,
+) -> Option<GroupKey> {
     if !totals.period.has(&family.measurement) {
-        return Ok(None);
+        return None;
     }
-    let metric_type = match family.kind {
-        Kind::Counter => MetricType::Counter,
-        Kind::Gauge => MetricType::Gauge,
-        Kind::Histogram => MetricType::Histogram,
-    };
-    let mut encoder = encoder.encode_descriptor(&family.name, &family.help, None, metric_type)?;
-    let mut lines = 0;
+    if after.is_none() {
+        writer.describe(&family.name, family.kind, &family.help);
+    }
+    let description = writer.text.len();
+    let from = after.map_or(Bound::Unbounded, Bound::Excluded);
     for (key, group) in totals.groups.range((from, Bound::Unbounded)) {
-        lines += encode_group(group, table, family, &mut encoder)?;
-        if lines >= PIECE_LINES {
-            return Ok(Some(key.clone()));
+        for (row, cells) in group.tables[table].iter(&LAYOUTS[table]) {
+            write_series(family, [&group.labels, row], &cells[family.cell..], writer);
+        }
+        if writer.text.len() >= PIECE_BYTES {
+            return Some(key.clone());
         }
     }
-    Ok(None)
+    if writer.text.len() == description {
+        writer.text.clear();
+    }
+    None
 }
 
-/// Returns the number of lines written.
-fn encode_group(
-    group: &Group,
-    table: usize,
-    family: &Family,
-    encoder: &mut MetricEncoder,
-) -> Result<usize, fmt::Error> {
-    let layout = &LAYOUTS[table];
-    let mut labels = Vec::from_iter(group.labels.iter().map(|(name, value)| (*name, &**value)));
-    let mut lines = 0;
-    for (values, cells) in group.tables[table].iter(layout) {
-        labels.truncate(group.labels.len());
-        labels.extend(layout.labels.iter().map(|(name, _)| *name).zip(values));
-        lines += encode_series(family, &cells[family.cell..], encoder.encode_family(&labels)?)?;
+fn write_series(family: &Family, labels: [&Labels; 2], cells: &[f64], writer: &mut Writer) {
+    match family.kind {
+        Kind::Histogram => write_histogram(&family.name, labels, cells, writer),
+        _ if family.is_time => writer.series(&family.name, "", &labels, cells[0] / 1e9),
+        _ => writer.series(&family.name, "", &labels, cells[0] as u64),
     }
-    Ok(lines)
 }
 
-fn encode_series(
-    family: &Family,
-    cells: &[f64],
-    mut encoder: MetricEncoder,
-) -> Result<usize, fmt::Error> {
-    let (count, seconds) = (cells[0] as u64, cells[0] / 1e9);
-    match (family.kind, family.is_time) {
-        (Kind::Counter, false) => encoder.encode_counter::<NoLabelSet, _, u64>(&count, None)?,
-        (Kind::Counter, true) => encoder.encode_counter::<NoLabelSet, _, u64>(&seconds, None)?,
-        (Kind::Gauge, false) => encoder.encode_gauge(&count)?,
-        (Kind::Gauge, true) => encoder.encode_gauge(&seconds)?,
-        (Kind::Histogram, _) => return encode_histogram(cells, encoder),
+fn write_histogram(name: &str, [group, row]: [&Labels; 2], cells: &[f64], writer: &mut Writer) {
+    let buckets = &cells[..SUM_CELL];
+    if buckets.iter().all(|&count| count == 0.0) {
+        return;
     }
-    Ok(1)
-}
-
-fn encode_histogram(cells: &[f64], mut encoder: MetricEncoder) -> Result<usize, fmt::Error> {
-    let buckets: [(f64, u64); SUM_CELL] = std::array::from_fn(|index| {
-        let bound = BOUND_POWERS.get(index).map(|power| (1u64 << power) as f64 / 1e9);
-        (bound.unwrap_or(f64::INFINITY), cells[index] as u64)
-    });
-    let count = buckets.iter().map(|(_, count)| count).sum();
-    if count == 0 {
-        return Ok(0);
+    let mut count = 0;
+    for (bound, &in_bucket) in BOUNDS.iter().zip(buckets) {
+        count += in_bucket as u64;
+        writer.series(name, "_bucket", &[group, row, bound], count);
     }
-    encoder.encode_histogram::<NoLabelSet>(cells[SUM_CELL] / 1e9, count, &buckets, None)?;
-    Ok(buckets.len() + 2)
+    writer.series(name, "_sum", &[group, row], cells[SUM_CELL] / 1e9);
+    writer.series(name, "_count", &[group, row], count);
 }

@@ -1,6 +1,7 @@
 //! One table of one group: the running totals, by label values.
 
-use super::catalog::{BOUND_POWERS, Kind, Layout, SUM_CELL, Source, TIMED_CELL};
+use super::catalog::{BOUND_POWERS, Layout, SUM_CELL, Source, TIMED_CELL};
+use super::exposition::{Kind, Labels};
 use crate::snapshot::{Histogram, Value};
 
 /// The label value of whatever was folded together to stay under a limit.
@@ -9,13 +10,10 @@ pub const OTHER: &str = "(other)";
 /// A program can invent error numbers, so even the kernel's vocabulary needs a limit.
 const MAX_ROWS: usize = 512;
 
-/// Ends each label value in a key. `Text` holds no control character.
-const END: char = '\0';
-
 #[derive(Debug, Default)]
 pub struct Rows {
     /// Sorted.
-    keys: Vec<Box<str>>,
+    keys: Vec<Labels>,
     /// `Layout::width` per key. Floats, as in Prometheus: the time that 10,000 threads spend
     /// asleep would overflow 64 bits of nanoseconds in three weeks.
     cells: Vec<f64>,
@@ -55,23 +53,18 @@ impl Rows {
         }
     }
 
-    /// Each row's label values and cells.
-    pub fn iter(
-        &self,
-        layout: &Layout,
-    ) -> impl Iterator<Item = (impl Iterator<Item = &str>, &[f64])> {
-        let labels = self.keys.iter().map(|key| key.split_terminator(END));
-        labels.zip(self.cells.chunks_exact(layout.width))
+    pub fn iter(&self, layout: &Layout) -> impl Iterator<Item = (&Labels, &[f64])> {
+        self.keys.iter().zip(self.cells.chunks_exact(layout.width))
     }
 
-    fn cells_for(&mut self, layout: &Layout, key: &str) -> &mut [f64] {
-        let index = match self.keys.binary_search_by(|present| (**present).cmp(key)) {
+    fn cells_for(&mut self, layout: &Layout, key: &Labels) -> &mut [f64] {
+        let index = match self.keys.binary_search(key) {
             Ok(index) => index,
-            Err(_) if self.keys.len() >= MAX_ROWS && key != folded_key(layout) => {
+            Err(_) if self.keys.len() >= MAX_ROWS && *key != folded_key(layout) => {
                 return self.cells_for(layout, &folded_key(layout));
             }
             Err(index) => {
-                self.keys.insert(index, key.into());
+                self.keys.insert(index, key.clone());
                 let start = index * layout.width;
                 self.cells.reserve_exact(layout.width);
                 self.cells.splice(start..start, std::iter::repeat_n(0.0, layout.width));
@@ -82,23 +75,21 @@ impl Rows {
     }
 }
 
-fn key_of(layout: &Layout, row: &[Value]) -> String {
-    let mut key = String::with_capacity(48);
-    for &(_, position) in &layout.labels {
+fn key_of(layout: &Layout, row: &[Value]) -> Labels {
+    let mut key = Labels::with_capacity(64);
+    for &(name, position) in &layout.labels {
         match row[position] {
-            Value::Text(text) => key.push_str(text),
-            // To Prometheus, an empty label is an absent one.
-            Value::Names([]) => key.push_str("(none)"),
-            Value::Names(names) => key.push_str(&names.join(",")),
+            Value::Text(text) => key.push(name, text),
+            Value::Names([]) => key.push(name, "(none)"),
+            Value::Names(names) => key.push(name, &names.join(",")),
             _ => {}
         }
-        key.push(END);
     }
     key
 }
 
-fn folded_key(layout: &Layout) -> String {
-    format!("{OTHER}{END}").repeat(layout.labels.len())
+fn folded_key(layout: &Layout) -> Labels {
+    Labels::of(layout.labels.iter().map(|&(name, _)| (name, OTHER)))
 }
 
 fn add_histogram(cells: &mut [f64], histogram: &Histogram) {
@@ -121,8 +112,7 @@ mod tests {
         for number in 0..MAX_ROWS + 7 {
             rows.add(layout, &[Value::Text(&number.to_string())]);
         }
-        let (labels, cells) = rows.iter(layout).next().unwrap();
-        assert_eq!((Vec::from_iter(labels), cells), (vec![OTHER], &[7.0][..]));
+        assert_eq!(rows.iter(layout).next(), Some((&Labels::of([("model", OTHER)]), &[7.0][..])));
         assert_eq!(rows.iter(layout).count(), MAX_ROWS + 1);
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::page::{Format, Page};
+use super::exposition::Format;
+use super::page::Page;
 use super::*;
 use crate::snapshot::{
-    Completions, Cpu, Histogram, Model, Nanos, Path, Pending, Process, Requests, Rings, Snapshot,
-    Threads,
+    Completions, Cpu, Finding, Histogram, Model, Nanos, Path, Pending, Process, Requests, Rings,
+    Snapshot, Threads,
 };
 
 const POLICY: Policy = Policy {
@@ -27,7 +28,7 @@ impl Exporter {
     /// Adds one second in which these processes were seen.
     fn add(&self, processes: impl IntoIterator<Item = Process>) {
         let processes = processes.into_iter().collect();
-        self.0.lock().add(Snapshot {
+        self.0.lock().add(&mut Snapshot {
             seconds: Nanos::from_seconds(1.0),
             processes,
             ..Snapshot::default()
@@ -36,7 +37,7 @@ impl Exporter {
 
     fn text(&self, format: Format) -> String {
         self.0.lock().expire();
-        Page::new(self.0.clone(), format).map(Result::unwrap).collect()
+        Page::new(self.0.clone(), format).collect()
     }
 
     fn scrape(&self) -> BTreeMap<String, f64> {
@@ -149,7 +150,7 @@ fn rings_and_threads_are_added_up_and_gauges_follow_the_latest_snapshot() {
     assert_eq!(rings("rings_in_flight"), Some(10.0));
     assert_eq!(rings("rings_requests_total"), Some(6.0));
     assert_eq!(exporter.get(r#"uringtop_threads{comm="a",role="app"}"#), Some(4.0));
-    let oldest = r#"uringtop_pending_oldest_seconds{comm="a",op="",path="other"}"#;
+    let oldest = r#"uringtop_pending_oldest_seconds{comm="a",path="other"}"#;
     assert_eq!(exporter.get(oldest), Some(2.0));
     assert!(!exporter.text(Format::Classic).contains("iou-wrk-7"));
 }
@@ -171,7 +172,7 @@ fn a_histogram_splits_at_its_bounds() {
         let labels = format!(r#"comm="a",op="read",path="irq"{bound}"#);
         exporter.get(&format!("uringtop_completions_latency_{suffix}{{{labels}}}")).unwrap()
     };
-    let bounds = ["2.56e-07", "1.024e-06", "2.048e-06", "17.179869184", "+Inf"];
+    let bounds = ["0.000000256", "0.000001024", "0.000002048", "17.179869184", "+Inf"];
     let counts = bounds.map(|bound| get("seconds_bucket", &format!(r#",le="{bound}""#)));
     assert_eq!(counts, [0.0, 1.0, 3.0, 3.0, 4.0]);
     assert_eq!((get("seconds_sum", ""), get("timed_total", "")), (60.000004095, 4.0));
@@ -191,11 +192,27 @@ fn what_is_unavailable_is_left_out() {
     let exporter = Exporter::new(POLICY);
     let unavailable = ["requests", "completions.latency"].map(|name| (name.into(), "why".into()));
     let (processes, unavailable) = (vec![reader(&[5])], unavailable.into());
-    exporter.0.lock().add(Snapshot { processes, unavailable, ..Snapshot::default() });
+    exporter.0.lock().add(&mut Snapshot { processes, unavailable, ..Snapshot::default() });
     let text = exporter.text(Format::Classic);
     assert!(!text.contains("uringtop_requests") && !text.contains("uringtop_completions_latency"));
     assert!(text.contains("uringtop_completions_total{"));
     assert_eq!(exporter.get(r#"uringtop_unavailable{measurement="requests"}"#), Some(1.0));
+}
+
+#[test]
+fn a_finding_stays_raised_for_a_minute() {
+    let exporter = Exporter::new(POLICY);
+    let gauge = r#"uringtop_findings{comm="a",id="hidden-cpu",severity="info"}"#;
+    exporter.add([process(1, "a", 1)]);
+    exporter.0.lock().raise_findings(&Snapshot {
+        processes: vec![process(1, "a", 1)],
+        findings: vec![Finding { id: "hidden-cpu".into(), pid: 1, ..Finding::default() }],
+        ..Snapshot::default()
+    });
+    (0..59).for_each(|_| exporter.add([process(1, "a", 1)]));
+    assert_eq!(exporter.get(gauge), Some(1.0));
+    exporter.add([process(1, "a", 1)]);
+    assert_eq!(exporter.get(gauge), Some(0.0));
 }
 
 #[test]
@@ -209,17 +226,18 @@ fn any_name_stays_inside_its_label() {
 #[test]
 fn a_page_of_many_pieces_stays_whole_while_groups_come_and_go() {
     for format in [Format::Classic, Format::OpenMetrics] {
-        let exporter = Exporter::new(Policy { grouping: Grouping::Pid, ..POLICY });
-        let servers = |extra| (0..600).chain([extra]).map(|pid| process(pid, "a", 1));
-        exporter.add(servers(600));
+        let exporter =
+            Exporter::new(Policy { grouping: Grouping::Pid, max_groups: 2000, ..POLICY });
+        let servers = |extra| (0..1500).chain([extra]).map(|pid| process(pid, "a", 1));
+        exporter.add(servers(1500));
         let mut text = String::new();
-        for (piece, extra) in Page::new(exporter.0.clone(), format).zip(601..) {
-            text += &piece.unwrap();
+        for (piece, extra) in Page::new(exporter.0.clone(), format).zip(1501..) {
+            text += &piece;
             exporter.add(servers(extra));
             exporter.0.lock().expire();
         }
         let series = series(&text);
-        for pid in 0..600 {
+        for pid in 0..1500 {
             let name = format!(r#"uringtop_requests_total{{comm="a",pid="{pid}",op="nop"}}"#);
             assert!(series.contains_key(&name), "{name}");
         }

@@ -9,7 +9,6 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::group::{Group, GroupKey, Grouping};
-use super::window::Window;
 use crate::snapshot::{Model, Nanos, Process, Snapshot};
 
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +39,6 @@ pub struct Totals {
     pub(super) expired_groups: u64,
     last_scrape: Duration,
     members: FxHashMap<(u32, u64), Member>,
-    window: Window,
 }
 
 impl Totals {
@@ -54,19 +52,16 @@ impl Totals {
             expired_groups: 0,
             last_scrape: Duration::ZERO,
             members: FxHashMap::default(),
-            window: Window::default(),
         }
     }
 
-    pub fn add(&mut self, mut snapshot: Snapshot) {
+    /// Adds a Snapshot, and leaves in it only the processes that are exported.
+    pub fn add(&mut self, snapshot: &mut Snapshot) {
         let mut processes = std::mem::take(&mut snapshot.processes);
-        self.period.merge(&snapshot);
+        self.period.merge(snapshot);
         processes.retain(|process| self.exports(process));
         self.add_processes(&processes);
         snapshot.processes = processes;
-        if let Some(window) = self.window.extend(snapshot) {
-            self.raise_findings(&window);
-        }
         let now = self.now();
         self.groups.values_mut().for_each(|group| group.show_findings(now));
     }
@@ -123,7 +118,8 @@ impl Totals {
         }
     }
 
-    fn raise_findings(&mut self, window: &Snapshot) {
+    /// They show from the next Snapshot on.
+    pub fn raise_findings(&mut self, window: &Snapshot) {
         let now = self.now();
         for finding in &window.findings {
             let Some(process) = window.processes.iter().rfind(|found| found.pid == finding.pid)

@@ -26,7 +26,7 @@ impl PageBody {
 
     /// One piece's bytes, which may be none. None after the last piece.
     fn next_bytes(&mut self) -> io::Result<Option<Vec<u8>>> {
-        let Some(piece) = self.page.next().transpose().map_err(io::Error::other)? else {
+        let Some(piece) = self.page.next() else {
             return self.gzip.take().map(|(encoder, _)| encoder.finish()).transpose();
         };
         let Some((encoder, _)) = &mut self.gzip else { return Ok(Some(piece.into_bytes())) };

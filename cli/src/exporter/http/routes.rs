@@ -11,7 +11,8 @@ use hyper::{Method, Response, StatusCode};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::body::PageBody;
-use crate::exporter::page::{Format, Page};
+use crate::exporter::exposition::Format;
+use crate::exporter::page::Page;
 use crate::exporter::totals::SharedTotals;
 
 /// How long the measuring thread may take to answer before it counts as stalled.
