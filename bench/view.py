@@ -22,6 +22,7 @@ from pathlib import Path
 BUILD = Path(__file__).resolve().parents[1] / "build"
 URINGTOP = os.environ.get("URINGTOP", str(BUILD / "uringtop"))
 WINDOWS = 3
+ALTERNATE_SCREEN = b"\x1b[?1049h"
 
 
 @contextlib.contextmanager
@@ -55,7 +56,8 @@ def measure(title: str, seconds: float, *target: str) -> None:
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
     with running(URINGTOP, *target, terminal=terminal) as pid:
-        if not select.select([screen], [], [], 60)[0]:
+        started = select.select([screen], [], [], 60)[0]
+        if not started or not os.read(screen, 1 << 16).startswith(ALTERNATE_SCREEN):
             raise SystemExit("the view did not start")
         drain(screen, 2)
         print(title)

@@ -19,7 +19,7 @@ pub fn sqpoll_spin(subject: Subject) -> Option<Verdict> {
     let summary = match operations {
         0 => format!("iou-sqp uses {used} of a CPU and carries no requests."),
         _ => format!(
-            "iou-sqp uses {used} of a CPU for {} requests, {} each.",
+            "iou-sqp uses {used} of a CPU for few requests ({}): {} each.",
             subject.rate(operations),
             duration(each)
         ),
@@ -49,7 +49,7 @@ pub fn sqpoll_wakeups(subject: Subject) -> Option<Verdict> {
         return None;
     }
     let summary = format!(
-        "iou-sqp keeps falling asleep: the application wakes it {}, {} times per request.",
+        "iou-sqp keeps falling asleep: the application wakes it {} ({} per request).",
         subject.rate(wakeups),
         short(each)
     );

@@ -52,7 +52,7 @@ pub fn ring_unused(subject: Subject) -> Option<Verdict> {
     let on_files = total(on_files.map(|row| row.count));
     let rings = process.rings.len() as u64;
     let summary = format!(
-        "{} nothing, while {} I/O operations go through syscalls.",
+        "{} nothing, while I/O goes through syscalls at {}.",
         counted(rings, "ring carries", "rings carry"),
         subject.rate(bypassing)
     );

@@ -8,8 +8,8 @@ use super::charts::{blank, path_bar};
 use super::columns::{COLUMNS, Column, Content};
 use super::panels::{Lines, rule};
 use super::scene::{Scene, Shown};
-use super::state::State;
-use super::{notices, vitals};
+use super::state::{State, Tab};
+use super::{detail, notices, vitals};
 use crate::snapshot::Severity;
 use crate::text::format::pad;
 use crate::text::grid::Tone;
@@ -26,7 +26,11 @@ pub fn lines(scene: &Scene, state: &mut State, height: usize) -> Lines {
     let rows = arrange(scene, state);
     state.rows = rows.iter().map(|row| row.shown.known.identity()).collect();
     let cursor = state.cursor();
-    let glance_height = if height < HEIGHT_FOR_GLANCE { 0 } else { (height / 3).clamp(8, 11) };
+    let glance_height = match height {
+        ..HEIGHT_FOR_GLANCE => 0,
+        _ if rows.len() < height / 4 => height - height / 4 - 1,
+        _ => (height / 3).clamp(8, 11),
+    };
     let room = height.saturating_sub(glance_height + 1).max(1);
     state.page_height = room;
     state.scroll = state.scroll.min(rows.len().saturating_sub(room));
@@ -121,7 +125,7 @@ fn layout(scene: &Scene, state: &State, rows: &[Row]) -> Vec<(usize, usize)> {
     let mut widths: Vec<_> = shown.map(|(index, column)| (index, natural(column))).collect();
     let used = widths.iter().map(|column| column.1 + 1).sum::<usize>();
     let mut spare = scene.width as isize - used as isize;
-    let padding = isize::from(spare >= 30);
+    let padding = isize::from(spare >= 22);
     for (index, width) in &mut widths {
         let extra = match COLUMNS[*index].content {
             Content::Command if spare < 0 => spare.max(-5),
@@ -196,9 +200,12 @@ fn glance(scene: &Scene, shown: &Shown, height: usize) -> Lines {
     let mut title = vitals::identity(scene, shown, scene.width);
     title.extend(rule(scene.theme, "", scene.width.saturating_sub(title.width())));
     let mut lines = vec![title];
-    lines.extend(vitals::trends(scene, shown, height - 5));
+    lines.extend(vitals::trends(scene, shown, (height / 3 + 1).min(5)));
     lines.push(vitals::costs(scene, shown));
     lines.extend(vitals::paths(scene, shown));
-    lines.extend(notices::headlines(scene, shown.known.pid));
+    match height.saturating_sub(lines.len()) {
+        ..8 => lines.extend(notices::headlines(scene, shown.known.pid)),
+        room => lines.extend(detail::content(scene, shown, Tab::Overview, room)),
+    }
     lines
 }
