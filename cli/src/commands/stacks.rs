@@ -1,8 +1,196 @@
-//! `uringtop stacks`.
+//! `uringtop stacks`: the code behind switches, wakeups, punts or faults.
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::args::{ProbeGroup, TargetArgs, UsageError, parse_duration};
+use crate::collector::stacks::{Frame, Sample, Selection, Source};
+use crate::collector::{Collector, Drill};
+use crate::drilldown::destination::Destination;
+use crate::drilldown::flame::{self, Caption};
+use crate::drilldown::folded::{self, Weight};
+use crate::drilldown::symbols::Symbols;
+use crate::drilldown::{Measurement, say};
+use crate::snapshot::{Nanos, Reason};
+use crate::text::format::{counted, duration, exact};
+
+/// How soon a newly met file is opened. A container's may be gone once it has exited.
+const FILE_CHECK: Duration = Duration::from_millis(20);
+
+const EXAMPLES: &str = "\
+Examples:
+  uringtop stacks -p 812 -d 10 -o sleeps.svg          where the threads slept, by time
+  uringtop stacks -p 812 --reason disk,lock -o -      only those sleeps, as folded text
+  uringtop stacks --punts -o punts.svg -- ./server    what sent requests to iou-wrk";
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A flame graph if it ends in .svg, otherwise folded text; - is standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
 
-pub fn run(_args: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("not written yet")
+    /// Stop after this long [default: when the target exits, or at Ctrl-C]
+    #[arg(short, long, value_name = "SECS", value_parser = parse_duration)]
+    duration: Option<Duration>,
+
+    /// The stacks that woke threads, instead of those at which they slept
+    #[arg(long, group = "source")]
+    wakers: bool,
+
+    /// The stacks that sent requests to iou-wrk
+    #[arg(long, group = "source")]
+    punts: bool,
+
+    /// The stacks that took page faults
+    #[arg(long, group = "source")]
+    faults: bool,
+
+    /// What a stack's width stands for [default: time; count for --punts and --faults]
+    #[arg(long)]
+    weight: Option<Weight>,
+
+    /// Keep only the sleeps with these reasons
+    #[arg(long, value_delimiter = ',', value_parser = reason_parser())]
+    #[arg(conflicts_with_all = ["punts", "faults"])]
+    reason: Vec<Reason>,
+
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+fn reason_parser() -> impl TypedValueParser<Value = Reason> {
+    PossibleValuesParser::new(Reason::ALL.iter().map(|reason| reason.as_str())).map(|name| {
+        Reason::ALL.iter().copied().find(|reason| reason.as_str() == name).unwrap_or_default()
+    })
+}
+
+/// What differs from one source of stacks to the next.
+struct Kind {
+    source: Source,
+    probes: &'static [ProbeGroup],
+    /// The ledger's table that counts the same events.
+    table: &'static str,
+    event: &'static str,
+    title: &'static str,
+}
+
+impl Args {
+    fn kind(&self) -> Kind {
+        use ProbeGroup::{Sched, Tasks, Uring};
+        // The ring probes tell a hybrid poll's sleep from a wait.
+        let (source, probes, table, event, title): (_, &[_], _, _, _) = if self.wakers {
+            (Source::Wakers, &[Sched, Uring], "wakeups", "wakeup", "What woke the threads")
+        } else if self.punts {
+            (Source::Punts, &[Uring], "punts", "punt", "What sent requests to iou-wrk")
+        } else if self.faults {
+            (Source::Faults, &[Tasks], "faults", "fault", "What took page faults")
+        } else {
+            (Source::Sleeps, &[Sched, Uring], "switches", "switch", "Where threads left the CPU")
+        };
+        Kind { source, probes, table, event, title }
+    }
+
+    fn weight(&self) -> Result<Weight> {
+        match (self.weight, self.punts || self.faults) {
+            (Some(Weight::Time), true) => bail!(UsageError(
+                "punts and faults are counted, not timed; leave out --weight, or for the time in faults use --reason page_fault".into()
+            )),
+            (_, true) => Ok(Weight::Count),
+            (weight, false) => Ok(weight.unwrap_or(Weight::Time)),
+        }
+    }
+}
+
+impl Kind {
+    fn events(&self) -> String {
+        format!("{}{}", self.event, if self.source == Source::Sleeps { "es" } else { "s" })
+    }
+}
+
+pub fn run(mut args: Args) -> Result<u8> {
+    let (kind, weight) = (args.kind(), args.weight()?);
+    let mut output = Destination::open(&args.output)?;
+    // In particular not the syscall probes, which slow every process on the host.
+    args.target.probing.probes.extend(kind.probes);
+    let drill = Drill::Stacks(Selection { source: kind.source, reasons: args.reason.clone() });
+    let mut measurement =
+        Measurement::start(&args.target, args.duration, drill, Some(kind.table), &output)?;
+
+    let (mut symbols, mut files_held) = (Symbols::default(), 0);
+    while measurement.wait(FILE_CHECK)? {
+        hold_files(measurement.session.collector(), &mut symbols, &mut files_held)?;
+    }
+    let collector = measurement.session.collector();
+    let (samples, uncounted) = collector.finish_stacks(kind.source)?;
+    hold_files(collector, &mut symbols, &mut files_held)?;
+    // Before the command is ended: a JIT's names need it alive.
+    let lines = folded::fold(&samples, weight, &mut symbols);
+    let status = measurement.finish();
+
+    let (total, shortfall) = (total(&samples, &kind, weight), shortfall(&samples, uncounted));
+    let subtitle = [Some(total.as_str()), shortfall.as_deref()].into_iter().flatten();
+    let caption = Caption {
+        title: kind.title,
+        subtitle: &subtitle.collect::<Vec<_>>().join("; "),
+        unit: &if weight == Weight::Time { "µs".into() } else { kind.events() },
+        labels: if matches!(kind.source, Source::Wakers | Source::Punts) { 4 } else { 3 },
+    };
+    write(&mut output, &lines, &caption)
+        .with_context(|| format!("cannot write {}", output.name))?;
+    let stacks = counted(lines.len() as u64, "stack", "stacks");
+    say(&format!("wrote {}: {stacks}, {total}", output.name));
+    if let Some(shortfall) = shortfall {
+        say(&format!("{shortfall}; raise --capacity, or narrow the target"));
+    }
+    if symbols.kernel_is_hidden() {
+        say(
+            "kernel frames are addresses, because /proc/kallsyms hides them; run as root, with kernel.kptr_restrict below 2",
+        );
+    }
+    Ok(status)
+}
+
+fn hold_files(collector: &Collector, symbols: &mut Symbols, held: &mut u32) -> Result<()> {
+    let met = collector.code_files_met();
+    if met != *held {
+        let (files, more_to_come) = collector.code_files()?;
+        files.iter().for_each(|file| symbols.hold(file));
+        if !more_to_come {
+            *held = met;
+        }
+    }
+    Ok(())
+}
+
+fn total(samples: &[Sample], kind: &Kind, weight: Weight) -> String {
+    let events =
+        counted(samples.iter().map(|sample| sample.count).sum(), kind.event, &kind.events());
+    let time: Nanos = samples.iter().map(|sample| sample.time).sum();
+    match weight {
+        Weight::Time => format!("{events}, {} off the CPU", duration(time)),
+        Weight::Count => events,
+    }
+}
+
+fn shortfall(samples: &[Sample], uncounted: u64) -> Option<String> {
+    let is_lost = |sample: &&Sample| sample.kernel == [Frame::Lost] || sample.user == [Frame::Lost];
+    let stackless: u64 = samples.iter().filter(is_lost).map(|sample| sample.count).sum();
+    (stackless + uncounted > 0).then(|| {
+        format!("events shown as [lost]: {}, dropped: {}", exact(stackless), exact(uncounted))
+    })
+}
+
+fn write(output: &mut Destination, lines: &[String], caption: &Caption) -> std::io::Result<()> {
+    let mut out = BufWriter::new(output.begin()?.0);
+    if output.has_extension("svg") {
+        flame::draw(lines, caption, &mut out)?;
+    } else {
+        lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    }
+    out.flush()
 }

@@ -1,1 +1,88 @@
-//! The drilldown.
+//! "Show me one": turns the collector's spans into a timeline, and its stacks into flame graphs.
+
+pub mod chrome;
+pub mod destination;
+pub mod flame;
+pub mod folded;
+pub mod symbols;
+pub mod timeline;
+mod trace_file;
+pub mod window;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use crate::args::TargetArgs;
+use crate::collector::Drill;
+use crate::session::{Progress, Schedule, Session};
+use crate::snapshot::Snapshot;
+use crate::text::lost_events;
+use destination::Destination;
+
+/// A session whose ledger is read only for what it says was lost or unavailable.
+pub struct Measurement {
+    pub session: Session,
+    /// Holds no processes.
+    pub blind_spots: Snapshot,
+}
+
+impl Measurement {
+    /// Refuses to start if one of the ledger's tables in `needs` cannot be filled.
+    pub fn start(
+        target: &TargetArgs,
+        duration: Option<Duration>,
+        drill: Drill,
+        needs: Option<&str>,
+        output: &Destination,
+    ) -> Result<Self> {
+        // Reading the ledger this often frees the kernel's slots of exited processes.
+        let schedule = Schedule { interval: Duration::from_secs(1), count: None, duration };
+        let diverted = output.divert_command()?;
+        let session = Session::start_with(target, schedule, Some(drill))?;
+        drop(diverted);
+        let mut measurement = Self { session, blind_spots: Snapshot::default() };
+        measurement.read_ledger()?;
+        if let Some(why) = needs.and_then(|table| measurement.blind_spots.unavailable.get(table)) {
+            bail!("cannot take these stacks: {why}; `uringtop check` lists what can be measured");
+        }
+        measurement.session.announce();
+        Ok(measurement)
+    }
+
+    /// Waits for no longer than `timeout`. False once measuring is over.
+    pub fn wait(&mut self, timeout: Duration) -> Result<bool> {
+        match self.session.poll(timeout)? {
+            Progress::Waiting => {}
+            Progress::Interval(snapshot) => self.note(*snapshot),
+            Progress::Ended => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    pub fn read_ledger(&mut self) -> Result<()> {
+        self.session.sample().map(|snapshot| self.note(snapshot))
+    }
+
+    /// Detaches, says what the probes missed, and returns the exit status.
+    pub fn finish(self) -> u8 {
+        let status = self.session.finish();
+        if self.blind_spots.lost_total() > 0 {
+            say(&format!("the probes lost events: {}", lost_events(&self.blind_spots)));
+        }
+        status
+    }
+
+    fn note(&mut self, snapshot: Snapshot) {
+        self.blind_spots.merge(&Snapshot {
+            processes: Vec::new(),
+            findings: Vec::new(),
+            ..snapshot
+        });
+    }
+}
+
+pub fn say(message: &str) {
+    let _ = io::stderr().write_all(format!("uringtop: {message}\n").as_bytes());
+}

@@ -1,1 +1,0 @@
-//! Stacks, counted in the kernel.
