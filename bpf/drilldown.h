@@ -19,7 +19,8 @@ struct {
 static __always_inline void drill_waking(void *context, struct task_struct *task,
                                          struct thread *thread)
 {
-    if (drills(DRILL_TRACE))
+    // A birth is seen even without the scheduler's probes.
+    if (drills(DRILL_TRACE) && options.track_switches)
         trace_waking(task, thread);
     else if (drills(DRILL_WAKERS))
         stacks_waking(context, task, thread->waker);

@@ -188,10 +188,27 @@ static __noinline void stacks_waking(void *context, struct task_struct *task, __
         return;
     // An interrupt has nothing to do with the thread that it lands on.
     take_stacks(context, &sleeper->key, waker != WAKER_IRQ);
+    sleeper->key.detail = waker;
     if (waker == WAKER_PROCESS || waker == WAKER_KTHREAD)
         copy_comm(sleeper->key.waker_comm, bpf_get_current_task_btf()->group_leader);
     else
         __builtin_memset(sleeper->key.waker_comm, 0, sizeof(sleeper->key.waker_comm));
+}
+
+// Adds a finished stretch off the CPU to the stack at which it began, or to the one that ended it.
+static __always_inline void end_sleep(struct sleeper *sleeper, __u64 ns)
+{
+    struct stack_key *key = &sleeper->key;
+    bool is_kept = drill.reasons >> key->cause & 1;
+
+    if (drill.mode == DRILL_SLEEPS) {
+        if (is_kept && ns)
+            weigh(key, 0, ns);
+    } else if (key->cause > REASON_YIELD && key->kernel != NO_STACK) {
+        if (is_kept)
+            weigh(key, 1, ns);
+        key->kernel = key->user = NO_STACK;
+    }
 }
 
 static __noinline void stacks_switch_out(void *context, struct task_struct *task,
@@ -203,13 +220,12 @@ static __noinline void stacks_switch_out(void *context, struct task_struct *task
         return;
     __u64 now = bpf_ktime_get_ns(), unended = sleeper->since_ns;
 
-    if (RARELY(unended) && drill.mode == DRILL_SLEEPS)
-        weigh(&sleeper->key, 0,
-              estimate_switch_in(task, unended, sleeper->runtime_ns, now) - unended);
-    sleeper->since_ns = keeps_reason(thread) ? now : 0;
+    if (RARELY(unended))
+        end_sleep(sleeper, estimate_switch_in(task, unended, sleeper->runtime_ns, now) - unended);
+    sleeper->since_ns = now;
     sleeper->runtime_ns = task->se.sum_exec_runtime;
-    if (keeps_reason(thread) && drill.mode == DRILL_SLEEPS) {
-        name_thread(&sleeper->key, task, thread, thread->reason);
+    name_thread(&sleeper->key, task, thread, thread->reason);
+    if (drill.mode == DRILL_SLEEPS && keeps_reason(thread)) {
         take_stacks(context, &sleeper->key, true);
         weigh(&sleeper->key, 1, 0);
     }
@@ -225,20 +241,17 @@ static __noinline void stacks_switch_in(struct task_struct *task, struct thread 
     if (!sleeper)
         return;
     __u64 since = __sync_lock_test_and_set(&sleeper->since_ns, 0);
-    __u64 ns = since ? bpf_ktime_get_ns() - since : 0;
 
-    if (drill.mode == DRILL_SLEEPS) {
-        if (since)
-            weigh(&sleeper->key, 0, ns);
-        return;
-    }
-    if (waker != NO_WAKER && keeps_reason(thread)) {
+    if (drill.mode == DRILL_WAKERS) {
+        if (waker == NO_WAKER)
+            return;
         name_thread(&sleeper->key, task, thread, thread->reason);
+        // The ledger can learn of a waker that stacks_waking did not see.
         sleeper->key.detail = waker;
-        weigh(&sleeper->key, 1, ns);
+        if (sleeper->key.kernel == NO_STACK)
+            sleeper->key.kernel = LOST_STACK;
     }
-    // The ledger can learn of a waker that stacks_waking did not see.
-    sleeper->key = (struct stack_key){.kernel = LOST_STACK};
+    end_sleep(sleeper, since ? bpf_ktime_get_ns() - since : 0);
 }
 
 // Another task's user stack is out of reach, but for the place where it entered the kernel.
@@ -273,16 +286,15 @@ static __always_inline void stacks_visit(struct task_struct *task, struct thread
         __u64 since = known ? __sync_lock_test_and_set(&known->since_ns, 0) : 0;
 
         if (known && since && since < stopped && drill.mode == DRILL_SLEEPS)
-            weigh(&known->key, 0, stopped - since);
+            end_sleep(known, stopped - since);
         return;
     }
     if (known || task->on_cpu || !keeps_reason(thread) || is_collector(task))
         return;
     struct sleeper sleeper = {bpf_ktime_get_ns(), task->se.sum_exec_runtime};
 
-    if (drill.mode == DRILL_SLEEPS) {
-        name_thread(&sleeper.key, task, thread, thread->reason);
+    name_thread(&sleeper.key, task, thread, thread->reason);
+    if (drill.mode == DRILL_SLEEPS)
         take_stacks_of(task, &sleeper.key);
-    }
     entry_of(&sleepers, task, &sleeper);
 }

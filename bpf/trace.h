@@ -126,14 +126,16 @@ static __always_inline void end_wait(struct task_struct *task, struct thread *th
     send_wait(task, thread, track, now, flags);
     track->since_ns = now;
     track->is_off = false;
-    track->woken_ns = 0;
+    // A thread preempted on its way to sleep keeps its waker.
+    if (track->reason > REASON_YIELD)
+        track->woken_ns = 0;
 }
 
 // For a thread that is evidently running.
 static __always_inline void catch_up(struct task_struct *task, struct thread *thread,
                                      struct track *track, __u64 now)
 {
-    if (RARELY(track->is_off))
+    if (RARELY(track->is_off) && options.track_switches)
         end_wait(task, thread, track,
                  estimate_switch_in(task, track->since_ns, track->runtime_ns, now),
                  SPAN_END_ESTIMATED);
@@ -206,7 +208,7 @@ static __noinline void trace_switch_in(struct task_struct *task, struct thread *
 
     if (!track)
         return;
-    if (waker == NO_WAKER)
+    if (waker == NO_WAKER && thread->reason > REASON_YIELD)
         track->woken_ns = 0;
     // Without the switch out, which the ledger counts as lost, nothing is known of the stretch.
     if (track->is_off)

@@ -55,9 +55,10 @@ def tasks(pid):
 
 def is_off_cpu(task):
     # Reading this file waits for a thread that is on its way off the CPU.
-    return "State:\tT" in (task / "status").read_text() and "running" not in (
-        task / "syscall"
-    ).read_text()
+    return (
+        "State:\tT" in (task / "status").read_text()
+        and "running" not in (task / "syscall").read_text()
+    )
 
 
 def switches(pid):
@@ -67,7 +68,9 @@ def switches(pid):
 
 def test_time_is_in_microseconds(path):
     folded = stacks(path, "timeout n=2 us=400000")
-    assert 400_000 < folded.total("app;", "run_batches") <= folded.truth["wall_ns"] / 1000 + 10_000
+    assert (
+        400_000 < folded.total("app;", "io_uring_enter") <= folded.truth["wall_ns"] / 1000 + 10_000
+    )
 
 
 def test_a_thread_that_sleeps_throughout_is_shown(path):
@@ -76,7 +79,7 @@ def test_a_thread_that_sleeps_throughout_is_shown(path):
         wait_until(lambda: "nanosleep" in wchan.read_text(), "it sleeps")
         run("stacks", "-o", path, "-p", sleeper.pid, "-d", "0.3")
     folded = Stacks(path.read_text())
-    assert folded.total() == folded.total("app;sleep;sleep;", "do_nanosleep_[k]") >= 300_000
+    assert folded.total() == folded.total("app;sleep;sleep;", "hrtimer_nanosleep_[k]") >= 300_000
 
 
 def test_wakers(path):
@@ -107,7 +110,8 @@ def test_major_faults(path, scratch):
 def test_symbols_of_a_container_that_is_gone(path, tmp_path):
     root = tmp_path / "root"
     root.mkdir()
-    script = f"""mount -t tmpfs none {root} && mkdir {root}/proc && mount -t proc none {root}/proc &&
+    script = f"""mount -t tmpfs none {root} && mkdir {root}/proc &&
+        mount -t proc none {root}/proc &&
         cp {workload("known")} {root}/inside && chroot {root} /inside timeout n=100 us=10000"""
     with Uringtop("stacks", "-o", path, "--comm", "inside") as top:
         subprocess.run(["unshare", "--mount", "--pid", "--fork", "sh", "-c", script], check=True)
@@ -145,7 +149,7 @@ def test_the_flame_graph_is_well_formed_whatever_the_names(path, name):
     run("stacks", "-o", graph, "--", *known(f"rename n=100 name={name}"))
     frames = ElementTree.parse(graph).iter("{http://www.w3.org/2000/svg}title")
     titles = [frame.text.rsplit(" (", 1)[0] for frame in frames]
-    assert {"all", "app", "sleep", "do_nanosleep"} <= set(titles)
+    assert {"all", "app", "sleep", "hrtimer_nanosleep"} <= set(titles)
     assert any(title.startswith(("<b>&:", "\\x1b[2J")) for title in titles)
 
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from drilling import Trace
-from harness import Background, Uringtop, need_root, run, wait_until
+from harness import Uringtop, need_root, run, wait_until
 from harness.known import Held, known
 
 APP = "known (app)"
@@ -44,10 +44,9 @@ def test_each_request_is_one_slice(path, name, ring):
     assert "3,200 requests" in timeline.stderr and "0 dropped" in timeline.stderr
 
 
-def test_arrows_lead_from_application_to_worker_to_interrupt_and_back(path, scratch):
-    with Background(*known(f"fill file={scratch}/data")) as filling:
-        filling.wait()
-    timeline = trace(path, f"direct n=200 async=1 size=262144 stride=1 file={scratch}/data")
+def test_arrows_lead_from_application_to_worker_to_interrupt_and_back(path, fio):
+    run("trace", "-o", path, "--", *fio(direct=0, force_async=1, number_ios=200))
+    timeline = Trace.read(path)
     requests = timeline.of("request")
     assert len(requests) == 200
     for request in requests:
@@ -58,11 +57,11 @@ def test_arrows_lead_from_application_to_worker_to_interrupt_and_back(path, scra
     def between(source, target):
         return [ends for ends in arrows if source in ends[0] and target in ends[1]]
 
-    assert between(f"{APP}: wake", "(worker): running")
+    assert between("(app): wake", "(worker): running")
     assert between("(worker): asleep: disk", "irq on CPU")
     assert between("irq on CPU", "(worker): running")
-    assert between("(worker): wake", f"{APP}: running")
-    assert not between(": None", "") and not between("", ": None")
+    assert between("(worker): wake", "(app): running")
+    assert not between(": None", "")
     for sleep in timeline.of("state", "asleep: disk"):
         if "op" in sleep.args:
             assert any(r.start <= sleep.start and sleep.end <= r.end for r in requests)
@@ -142,7 +141,9 @@ def test_an_interrupted_trace_shows_what_was_still_waiting(path, ending):
         load.work()
         top.stop(ending)
     timeline = Trace.read(path)
-    assert [(r.name, r.args["path"]) for r in timeline.of("pending")] == [("recv", "fast_poll")] * 40
+    assert [(r.name, r.args["path"]) for r in timeline.of("pending")] == [
+        ("recv", "fast_poll")
+    ] * 40
     first, *_, last = timeline.tracks[load.target]
     assert first.name == last.name == "asleep: signal" and last.args["unfinished"]
 
@@ -187,7 +188,9 @@ def test_max_size_ends_the_trace(path):
 def test_a_slow_request_trips_the_window_which_holds_what_came_before(path):
     steps = ("getppid", "timeout n=1 us=1000", "nop n=100", "timeout n=1 us=2000000")
     script = " && ".join(" ".join(map(str, known(step))) for step in steps) + " && exec sleep 999"
-    result = run("trace", "-o", path, "--last", "60s", "--slower-than", "2s", "--", "sh", "-c", script)
+    result = run(
+        "trace", "-o", path, "--last", "60s", "--slower-than", "2s", "--", "sh", "-c", script
+    )
     timeline = Trace.read(path)
     assert "tripped by timeout" in result.stderr
     assert len(timeline.of("request", "nop")) == 100

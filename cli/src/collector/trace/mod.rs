@@ -138,12 +138,12 @@ impl Collector {
             true
         })?;
         // A probe that was running at the stop must not reach past the unfinished slice around it.
-let mut take_until_end = |span: Span| match span.what {
-What::Request(_) => take(span),
-_ if span.start_ns <= end_ns => take(Span { end_ns: span.end_ns.min(end_ns), ..span }),
-_ => {}
-};
-while self.read_spans(&mut take_until_end)? {}
+        let mut take_until_end = |span: Span| match span.what {
+            What::Request(_) => take(span),
+            _ if span.start_ns <= end_ns => take(Span { end_ns: span.end_ns.min(end_ns), ..span }),
+            _ => {}
+        };
+        while self.read_spans(&mut take_until_end)? {}
         for flight in &pending {
             let what = What::Request(pending_request(flight, &self.drilling.opcodes));
             take(Span { start_ns: flight.submitted_ns, end_ns, unfinished: true, what });

@@ -55,6 +55,8 @@ impl Encoder {
             What::Request(request) => self.request(span, request),
             What::Syscall(call) => self.syscall(span, call),
             What::Wait(wait) => self.wait(span, wait),
+            // The first sight of a thread may be its switch out.
+            What::Run(_) if span.start_ns == span.end_ns => {}
             What::Run(thread) => {
                 let track = self.names.thread(&mut self.text, thread);
                 self.slice("state", &["running"], track, span).arg("cpu", thread.cpu);
