@@ -5,7 +5,7 @@ import random
 
 import pandas as pd
 import pytest
-from lab_support import ROOT, histogram, snapshot, uringtop_cli, write
+from lab_support import RECORDINGS, ROOT, histogram, snapshot, uringtop_cli, write
 
 import uringtop
 from uringtop.schema import TABLES
@@ -100,6 +100,15 @@ def assert_same_totals(run, summary):
 def test_windows_and_totals(recording, start, end):
     summary = json.loads(uringtop_cli("report", recording, "--json", *options(start, end)))
     assert_same_totals(uringtop.load(recording).window(start, end), summary)
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted([*RECORDINGS.glob("*.zst"), *(ROOT / "tests" / "recordings").glob("*.zst")]),
+    ids=lambda path: path.name,
+)
+def test_real_recordings(path):
+    assert_same_totals(uringtop.load(path), json.loads(uringtop_cli("report", path, "--json")))
 
 
 def test_both_refuse_an_empty_window(recording):

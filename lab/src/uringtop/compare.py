@@ -1,7 +1,7 @@
 """What differs between runs: their costs, and the machines and settings behind them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -74,7 +74,7 @@ def speed(before: Result | None, after: Result | None) -> list[str]:
     """A sentence for each figure of the load generator that both results have."""
     if before is None or after is None:
         return []
-    figures = [
+    figures: list[tuple[str, float | None, float | None, Callable[[float], str]]] = [
         ("Requests per second", before.requests_per_second, after.requests_per_second, number)
     ]
     figures += [

@@ -45,7 +45,7 @@ def timeline(
         else:
             plots.draw_lines(axes, frame, latency=kind == "latency")
         if mark:
-            axes.axvspan(*mark, color=plots.INK, alpha=0.08, lw=0)
+            axes.axvspan(*mark, color=plots.INK, alpha=0.08, lw=0, zorder=0)
         plots.label(axes, title)
     stack[-1].set_xlim(start, end if end > start else start + 1)
     title = stack[-1].get_title("left") or "Nothing was counted"
