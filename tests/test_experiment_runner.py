@@ -106,7 +106,7 @@ def test_failed_runs_are_reported_and_only_they_run_again(lab):
     assert (lab.home / "order").read_text().count("g") == 2
 
     result = lab(toml, "--set", "seconds=2", status=1)
-    assert "good, load" in result.stderr and "new folder" in result.stderr
+    assert "good was run with load" in result.stderr and "new folder" in result.stderr
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)

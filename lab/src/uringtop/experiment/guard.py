@@ -42,7 +42,7 @@ def descendants(root: int) -> list[int]:
 
 
 def _end_descendants() -> None:
-    """Returns never: the main thread exits when it has reaped the last one."""
+    """Never returns: the main thread exits when it has reaped the last one."""
     deadline = time.monotonic() + GRACE_SECONDS
     asked: set[int] = set()
     while True:

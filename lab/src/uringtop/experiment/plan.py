@@ -1,6 +1,7 @@
 """What an experiment consists of, once its file has been checked and its sweeps expanded."""
 
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,8 @@ def fill(text: str, values: Mapping[str, str]) -> str:
 
 def slug(name: str) -> str:
     """A name as a folder's name."""
-    return re.sub(r"[^\w=+]+", "-", name).strip("-")[:60] or "all"
+    plain = re.sub(r"[^\w=+]+", "-", name).strip("-") or "all"
+    return plain if len(plain) <= 60 else f"{plain[:50]}-{zlib.crc32(name.encode()):08x}"
 
 
 @dataclass(frozen=True)

@@ -27,15 +27,22 @@ def machine() -> str:
     return f"Linux {platform.release()} on {platform.machine()}, {os.cpu_count()} CPUs"
 
 
-def _description(experiment: Experiment) -> dict[str, Any]:
-    """All that must stay the same for old and new runs to be compared."""
-    description: dict[str, Any] = {"machine": machine(), "setup": experiment.setup}
-    for case in experiment.cases:
-        for variant, recipe in case.variants.items():
-            for key, value in dataclasses.asdict(recipe).items():
-                if not key.endswith("timeout"):
-                    description[", ".join(filter(None, (case.name, variant, key)))] = value
+def _description(experiment: Experiment) -> dict[str, dict[str, Any]]:
+    """For each folder of runs, what must stay the same for old and new runs to be compared."""
+    description: dict[str, Any] = {"runs": {"machine": machine(), "setup": experiment.setup}}
+    for trial in experiment.trials():
+        if trial.repeat == 1:
+            keys = dataclasses.asdict(trial.recipe)
+            del keys["timeout"], keys["ready_timeout"]
+            description[str(trial.folder.parent)] = keys
     return dict(json.loads(json.dumps(description)))
+
+
+def _read_outcome(path: Path) -> Outcome | None:
+    try:
+        return Outcome(**json.loads(path.read_text()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
 
 
 class Store:
@@ -63,32 +70,26 @@ class Store:
             before = dict(json.loads(path.read_text()))
         except (FileNotFoundError, ValueError, TypeError):
             before = {}
-        if "machine" not in before and any(self.root.iterdir()):
+        if "runs" not in before and any(self.root.iterdir()):
             raise InputError(f"{self.root} holds other files: give -o a new or empty folder")
 
         now = _description(experiment)
-        for key, value in now.items():
-            if before.get(key, value) != value and self._has_results(experiment, key):
-                raise InputError(
-                    f"{self.root} holds runs made with {key} = {before[key]!r}, which is now "
-                    f"{value!r}: give -o a new folder"
-                )
+        for folder, keys in now.items():
+            for key, value in keys.items():
+                earlier = before.get(folder, {}).get(key, value)
+                if earlier != value and self._has_results(folder):
+                    raise InputError(
+                        f"{self.root / folder} was run with {key} = {earlier!r}, which is now "
+                        f"{value!r}: give -o a new folder"
+                    )
         write_json(path, before | now)
 
-    def _has_results(self, experiment: Experiment, key: str) -> bool:
-        """Whether a run that succeeded depends on this key of the description."""
-        owner = key.rpartition(", ")[0]
-        return any(
-            (outcome := self.read(trial)) and not outcome.error
-            for trial in experiment.trials()
-            if owner in ("", ", ".join(filter(None, (trial.case, trial.variant))))
-        )
+    def _has_results(self, folder: str) -> bool:
+        outcomes = map(_read_outcome, (self.root / folder).rglob("outcome.json"))
+        return any(outcome and not outcome.error for outcome in outcomes)
 
     def read(self, trial: Trial) -> Outcome | None:
-        try:
-            return Outcome(**json.loads((self.root / trial.folder / "outcome.json").read_text()))
-        except (FileNotFoundError, ValueError, TypeError):
-            return None
+        return _read_outcome(self.root / trial.folder / "outcome.json")
 
     def clear(self, trial: Trial) -> None:
         shutil.rmtree(self.root / trial.folder, ignore_errors=True)
