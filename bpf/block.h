@@ -30,8 +30,7 @@ static __always_inline void note_bio_of_request(struct thread *thread, struct bi
 SEC("tp_btf/block_getrq")
 int BPF_PROG(on_block_request, struct bio *bio)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = task->bpf_storage ? thread_of(task) : NULL;
+    struct thread *thread = current_thread();
 
     if (!thread)
         return 0;

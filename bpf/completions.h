@@ -48,8 +48,7 @@ static __always_inline __u64 submitter_at(__u64 request)
 // A CQE whose submission we did not see. It is posted by a thread of the submitting process.
 static __always_inline void count_stranger(struct completion *cqe)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = task->bpf_storage ? thread_of(task) : NULL;
+    struct thread *thread = current_thread();
     __u64 request = cqe->request;
 
     if (!thread)
@@ -61,7 +60,7 @@ static __always_inline void count_stranger(struct completion *cqe)
     if (request && !(cqe->flags & IORING_CQE_F_NOTIF)) {
         __u64 submitter = submitter_at(request);
 
-        if ((int)PEEK(struct task_struct, submitter, tgid) != task->tgid)
+        if ((int)PEEK(struct task_struct, submitter, tgid) != bpf_get_current_task_btf()->tgid)
             return;
         op = PEEK(struct io_kiocb, request, opcode);
         path = PEEK(struct io_kiocb, request, flags) & REQ_F_CQE_SKIP ? PATH_OTHER : PATH_UNKNOWN;

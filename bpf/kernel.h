@@ -149,6 +149,7 @@ struct signal_struct {
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
+    void *stack;
     unsigned int flags;
     unsigned int on_cpu;
     struct sched_entity se;

@@ -279,6 +279,7 @@ struct options {
     __u8 follow_children;
     __u8 track_switches;
     __u8 track_rings;
+    __u8 drilling; // `trace` or `stacks` is running
     __u8 can_cast;
     __u8 storage_can_be_busy;
     __u8 comm[16];

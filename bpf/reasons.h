@@ -2,8 +2,8 @@
 #pragma once
 
 #include "arch.h"
+#include "current.h"
 #include "files.h"
-#include "threads.h"
 
 // The request that an iou-wrk thread is working on, or zero.
 static __always_inline __u64 request_of_worker(struct task_struct *task)

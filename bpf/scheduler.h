@@ -151,15 +151,18 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next,
              __u32 state)
 {
-    struct thread *thread = previous->bpf_storage ? thread_of(previous) : NULL;
+    struct running *cpu = running_here();
+    struct thread *thread = thread_of(previous);
 
     if (thread) {
+        put_back_copy(cpu, previous, thread);
         switch_out(ctx, previous, thread, preempted, state);
         if (RARELY(state & TASK_DEAD))
             settle(previous, thread);
     }
-    thread = next->bpf_storage ? thread_of(next) : NULL;
+    thread = thread_of(next);
     if (thread)
         switch_in(ctx, next, thread);
+    take_copy(cpu, next, thread);
     return 0;
 }

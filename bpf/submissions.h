@@ -57,10 +57,18 @@ __noinline int expect_notification(__u64 send, __u32 process, __u32 ring, __u32 
     return 0;
 }
 
+static __always_inline struct task_struct *submitter_of(struct io_kiocb *request)
+{
+    if (bpf_core_field_exists(request->tctx))
+        return request->tctx->task;
+    return ((struct io_kiocb___before_6_13 *)request)->task;
+}
+
 static __always_inline int submit(struct io_kiocb *request, bool prepared)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = task->bpf_storage ? thread_of(task) : NULL;
+    // A request that failed in preparation may not name its task yet.
+    struct thread *thread =
+        prepared ? running_thread(running_here(), submitter_of(request)) : current_thread();
 
     if (!thread)
         return 0;
@@ -104,7 +112,8 @@ static __always_inline int submit(struct io_kiocb *request, bool prepared)
     }
     if (prepared && RARELY(traits & OP_ZERO_COPY))
         expect_notification(address, thread->process, id, op);
-    drill_submit(task, thread, flight);
+    if (options.drilling)
+        drill_submit(bpf_get_current_task_btf(), thread, flight);
     return 0;
 }
 
@@ -184,9 +193,7 @@ extern void bpf_task_release(struct task_struct *task) __ksym __weak;
 // Zero for a bystander's request.
 static __always_inline __u32 process_of_request(struct io_kiocb *request)
 {
-    struct task_struct *task = bpf_core_field_exists(request->tctx)
-                                   ? request->tctx->task
-                                   : ((struct io_kiocb___before_6_13 *)request)->task;
+    struct task_struct *task = submitter_of(request);
     struct thread *thread;
 
     if (!task->bpf_storage)

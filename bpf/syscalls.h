@@ -106,36 +106,39 @@ static __always_inline void end_call(struct thread *thread, enum syscall_kind ki
 SEC("tp_btf/sys_enter")
 int BPF_PROG(on_syscall, struct pt_regs *regs, long number)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = task->bpf_storage ? thread_of(task) : NULL;
+    struct running *cpu = running_here();
+    struct task_struct *task = task_of_registers(cpu, regs);
+    struct thread *thread = running_thread(cpu, task);
 
     if (!thread)
         return 0;
     __u32 slot = syscall_slot(task, number);
     enum syscall_kind kind = options.syscall_kinds[slot];
 
-    thread->open_syscall = slot + 1;
+    thread->in_syscall = true;
     add(tag(thread->process, COUNTER_SYSCALLS, slot, 0, 0), 0, 1, 0, 0);
     if (is_event_loop_call(kind))
         begin_call(task, thread, regs, kind);
-    drill_syscall(task, thread, slot);
+    if (options.drilling)
+        drill_syscall(bpf_get_current_task_btf(), thread, slot);
     return 0;
 }
 
 SEC("tp_btf/sys_exit")
 int BPF_PROG(on_return, struct pt_regs *regs, long result)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = task->bpf_storage ? thread_of(task) : NULL;
+    struct running *cpu = running_here();
+    struct task_struct *task = task_of_registers(cpu, regs);
+    struct thread *thread = running_thread(cpu, task);
 
     if (!thread)
         return 0;
     int number = syscall_number(regs);
     __u32 slot = syscall_slot(task, number);
     enum syscall_kind kind = options.syscall_kinds[slot];
-    bool entered = thread->open_syscall;
+    bool entered = thread->in_syscall;
 
-    thread->open_syscall = 0;
+    thread->in_syscall = false;
     if (in_32_bit_call(task))
         result = (int)result;
     if (thread->in_call)
@@ -147,6 +150,7 @@ int BPF_PROG(on_return, struct pt_regs *regs, long result)
         if (kind == SYSCALL_URING_SETUP)
             add(tag(thread->process, COUNTER_REFUSALS, 0, 0, -result), 0, 1, 0, 0);
     }
-    drill_return(task, thread, slot, result);
+    if (options.drilling)
+        drill_return(bpf_get_current_task_btf(), thread, slot, result);
     return 0;
 }

@@ -91,7 +91,8 @@ int BPF_PROG(on_exec, struct task_struct *task)
     // Exec ends every other thread, and makes this one the leader if it was not.
     __builtin_memset(thread->live_threads, 0, sizeof(thread->live_threads));
     count_live_thread(thread, ROLE_APP, 1);
-    thread->returned_jiffies = 0;
+    if ((thread = current_thread()))
+        thread->returned_jiffies = 0;
     return 0;
 }
 

@@ -9,30 +9,10 @@ struct usage {
 };
 
 struct thread {
+    // State that only the thread itself changes. While it runs, current.h keeps this part per CPU.
     __u32 process; // a serial number, never reused; set last, when the rest is ready
     __u8 role;
-    __u8 reason; // of the last switch out
-    __u8 waker;
-    __u8 iowait;
-    __u8 expects_waker;
-    __u8 has_switched;
-    __u8 is_running;
-    __u16 open_syscall; // its slot + 1
-    __u32 claimed;
-    __u8 is_counted_live;
-    __u64 off_cpu_since;
-    __u64 voluntary_switches;
-    __u64 switches;
-
-    // The ring and the request of the last submission.
-    __u64 ring_address;
-    __u32 ring;
-    __u32 ring_epoch;
-    __u64 issuing;
-    __u32 ring_flags; // of the ring last submitted to or entered
-
-    __u32 polled_in_flight;
-    __u64 spinning_since;
+    __u8 in_syscall;
 
     // The event-loop call in progress, and the end of the one before.
     __u8 in_call;
@@ -44,12 +24,36 @@ struct thread {
     __u64 returned_ns;
     struct sampler call_sampler;
 
+    // The ring and the request of the last submission.
+    __u64 ring_address;
+    __u32 ring;
+    __u32 ring_epoch;
+    __u64 issuing;
+    __u32 ring_flags; // of the ring last submitted to or entered
+
+    __u32 polled_in_flight;
+    __u64 spinning_since;
+
+    // State that the scheduler's probes and the walks change, valid only in task storage.
+    __u64 off_cpu_since;
+    __u64 voluntary_switches;
+    __u64 switches;
+    __u32 claimed;
+    __u8 reason; // of the last switch out
+    __u8 waker;
+    __u8 iowait;
+    __u8 expects_waker;
+    __u8 has_switched;
+    __u8 is_running;
+    __u8 is_counted_live;
     struct usage settled;
 
     // Kept in the thread group's leader only.
     __u32 live_threads[ROLES];
     __u32 peak_threads[ROLES];
 };
+
+#define OWN_STATE_BYTES __builtin_offsetof(struct thread, off_cpu_since)
 
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -60,14 +64,10 @@ struct {
 
 static __always_inline struct thread *thread_of(struct task_struct *task)
 {
-    struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+    struct thread *thread =
+        task->bpf_storage ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
 
     return thread && thread->process ? thread : NULL;
-}
-
-static __always_inline struct thread *current_thread(void)
-{
-    return thread_of(bpf_get_current_task_btf());
 }
 
 // A worker that is exiting looks like a poller, so prefer the role kept in struct thread.
