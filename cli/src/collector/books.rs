@@ -22,11 +22,13 @@ struct Ring {
     missed: u32,
 }
 
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 struct RingUse {
     requests: u64,
     overflows: u64,
     in_flight: u64,
+    /// A sum keeps the latest `in_flight`, so the fall to zero needs a row too.
+    had_in_flight: bool,
 }
 
 pub struct Books {
@@ -129,13 +131,14 @@ impl Books {
 
     fn list_rings(&mut self) {
         self.ring_uses.retain(|&(process, id), usage| {
-            let RingUse { requests, overflows, in_flight } = std::mem::take(usage);
+            let RingUse { requests, overflows, in_flight, had_in_flight } = std::mem::take(usage);
+            usage.had_in_flight = in_flight > 0;
             let account = self.accounts.get_mut(&process);
             let (Some(ring), Some(account)) = (self.rings.get(&id), account) else {
                 return false;
             };
             let is_held = ring.missed == 0 && (account.is_running() || account.has_news());
-            if is_held || requests + overflows + in_flight > 0 {
+            if is_held || had_in_flight || requests + overflows + in_flight > 0 {
                 let ring_record { flags, sq_entries, cq_entries, poller, .. } = ring.record;
                 account.open().rings.push(Rings {
                     id,
@@ -148,7 +151,7 @@ impl Books {
                     poller: (poller != 0).then_some(poller),
                 });
             }
-            is_held
+            is_held || in_flight > 0
         });
         self.rings.retain(|_, ring| {
             ring.missed += 1;
