@@ -43,7 +43,7 @@ static __always_inline __u32 without_abi_bit(int number)
 // the current task points to it, so the others are at known distances from there.
 static __always_inline __u64 per_cpu_word(struct task_struct *current, __s64 distance)
 {
-    return has_runqueue() ? peek_pointer(ADDRESS(current->se.cfs_rq->rq) + distance) : 0;
+    return has_runqueue() ? peek_pointer(ADDRESS(READ_ONLY(current)->se.cfs_rq->rq) + distance) : 0;
 }
 
 static __always_inline __u32 preempt_count(struct task_struct *current)
@@ -104,5 +104,5 @@ static __always_inline __u32 syscall_slot(struct task_struct *task, int number)
 // `task` must be on this CPU.
 static __always_inline __u64 scheduler_clock(struct task_struct *task)
 {
-    return has_runqueue() ? task->se.cfs_rq->rq->clock : bpf_ktime_get_ns();
+    return has_runqueue() ? READ_ONLY(task)->se.cfs_rq->rq->clock : bpf_ktime_get_ns();
 }

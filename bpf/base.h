@@ -61,6 +61,13 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym __weak;
             : (__u64)BPF_CORE_READ(peeked, field);                                                 \
     })
 
+// For each pointer loaded through a trusted one, on each path, the verifier searches all of BTF by
+// name. That was most of the time to attach, and reading through a cast avoids it.
+#define READ_ONLY(pointer)                                                                         \
+    (options.can_cast                                                                              \
+         ? (typeof(pointer))bpf_rdonly_cast(pointer, bpf_core_type_id_kernel(typeof(*(pointer))))  \
+         : (pointer))
+
 static __always_inline __u64 peek_pointer(__u64 address)
 {
     return PEEK(struct list_head, address, next);

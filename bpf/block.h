@@ -48,7 +48,7 @@ int BPF_PROG(on_block_request, struct bio *bio)
         flight->flags = FLIGHT_BIO;
         flight->submitted_jiffies = bpf_jiffies64();
     }
-    note_bio_of_request(thread, bio);
+    note_bio_of_request(thread, READ_ONLY(bio));
     if (RARELY(thread->spinning_since) && thread->role == ROLE_APP)
         start_spinning(thread);
     return 0;

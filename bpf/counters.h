@@ -7,6 +7,7 @@
 
 #define MAX_PROBES 48
 #define CROWDED_PROBES 8
+#define NO_CELL 0xffffffff
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
 struct {
@@ -29,30 +30,37 @@ static __always_inline __u32 cell_index(__u32 cpu, __u64 tag, __u64 detail, __u3
     return cpu * options.cells_per_cpu + ((hash + probe) & (options.cells_per_cpu - 1));
 }
 
-// Global, so that it is verified once per program and not once per caller.
+// Returns the cell's index, or NO_CELL if another key has it. This and claim_cell() are global, so
+// that each is verified once per program and not once per call.
+__noinline __u32 try_cell(__u64 tag, __u64 detail, __u32 cpu, __u32 probe)
+{
+    __u32 index = cell_index(cpu, tag, detail, probe);
+    struct cell *cell = bpf_map_lookup_elem(&cells, &index);
+
+    if (!cell || (cell->tag == tag && cell->detail == detail))
+        return index;
+    // An interrupt on this CPU may want the same free cell.
+    if (cell->tag || __sync_val_compare_and_swap(&cell->tag, 0, tag))
+        return NO_CELL;
+    cell->detail = detail;
+    if (probe >= CROWDED_PROBES)
+        nudge_collector();
+    return index;
+}
+
 __noinline __u32 claim_cell(__u64 tag, __u64 detail)
 {
     __u32 cpu = bpf_get_smp_processor_id();
 
     for (__u32 probe = 0; probe < MAX_PROBES; probe++) {
-        __u32 index = cell_index(cpu, tag, detail, probe);
-        struct cell *cell = bpf_map_lookup_elem(&cells, &index);
+        __u32 index = try_cell(tag, detail, cpu, probe);
 
-        if (!cell)
-            break;
-        if (cell->tag == tag && cell->detail == detail)
+        if (index != NO_CELL)
             return index;
-        // An interrupt on this CPU may want the same free cell.
-        if (!cell->tag && !__sync_val_compare_and_swap(&cell->tag, 0, tag)) {
-            cell->detail = detail;
-            if (probe >= CROWDED_PROBES)
-                nudge_collector();
-            return index;
-        }
     }
     lose(LOST_COUNTERS, 1);
     nudge_collector();
-    return -1;
+    return NO_CELL;
 }
 
 // The kernel never nests a program in itself on one CPU, so a kind of counter that only one program

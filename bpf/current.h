@@ -40,7 +40,7 @@ static __always_inline void take_copy(struct running *cpu, struct task_struct *t
     if (!cpu)
         return;
     cpu->task = ADDRESS(task);
-    cpu->stack = ADDRESS(task->stack);
+    cpu->stack = ADDRESS(READ_ONLY(task)->stack);
     if (next)
         __builtin_memcpy(&cpu->copy, next, OWN_STATE_BYTES);
     else
@@ -66,7 +66,7 @@ static __always_inline struct thread *running_thread(struct running *cpu,
 {
     if (cpu && cpu->task == ADDRESS(current) && cpu->copy.process)
         return &cpu->copy;
-    return current->bpf_storage ? thread_of(bpf_get_current_task_btf()) : NULL;
+    return READ_ONLY(current)->bpf_storage ? thread_of(bpf_get_current_task_btf()) : NULL;
 }
 
 static __always_inline struct thread *current_thread(void)

@@ -5,14 +5,14 @@
 
 static __always_inline __u64 file_at(struct task_struct *task, __u32 fd)
 {
-    struct fdtable *table = task->files->fdt;
+    struct fdtable *table = READ_ONLY(task)->files->fdt;
 
     return fd < table->max_fds ? peek_pointer(ADDRESS(table->fd) + fd * sizeof(void *)) : 0;
 }
 
 static __always_inline __u64 registered_ring_at(struct task_struct *task, __u32 index)
 {
-    __u64 context = ADDRESS(task->io_uring);
+    __u64 context = ADDRESS(READ_ONLY(task)->io_uring);
 
     if (!context || index >= REGISTERED_RINGS)
         return 0;

@@ -57,7 +57,7 @@ __noinline int path_of(__u64 request, struct flight *flight, __u32 ring_flags, b
     if (linked && !in_batch && result == -ECANCELED)
         return PATH_OTHER;
     // A worker runs the rest of a chain itself, with no tracepoint to say so.
-    if (linked && current->flags & PF_IO_WORKER && current->worker_private)
+    if (linked && current->flags & PF_IO_WORKER && READ_ONLY(current)->worker_private)
         return PATH_WORKER;
     // A link's successor is issued after the batch, and an IOPOLL ring posts even a NOP after it.
     bool done_at_issue = in_batch || (linked && !(traits & OP_WAITS_UNSEEN)) || traits & OP_NOP;

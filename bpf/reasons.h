@@ -8,7 +8,7 @@
 // The request that an iou-wrk thread is working on, or zero.
 static __always_inline __u64 request_of_worker(struct task_struct *task)
 {
-    __u64 worker = ADDRESS(task->worker_private);
+    __u64 worker = ADDRESS(READ_ONLY(task)->worker_private);
     __u64 work = worker ? PEEK(struct io_worker, worker, cur_work) : 0;
 
     return work ? CONTAINER(struct io_kiocb, work, work) : 0;
@@ -72,7 +72,9 @@ static __always_inline enum reason why_asleep(struct task_struct *task, struct t
         return reason_to_wait_on(file_at(task, FIRST_ARGUMENT(task, regs)), uninterruptible);
     if (uninterruptible && reason != REASON_DISK && reason != REASON_CHILD)
         return REASON_LOCK;
-    if (reason == REASON_URING_WAIT && thread->ring_flags & IORING_SETUP_HYBRID_IOPOLL)
+    // With a poller it is the poller that naps, and the application waits as usual.
+    if (reason == REASON_URING_WAIT && thread->ring_flags & IORING_SETUP_HYBRID_IOPOLL &&
+        !(thread->ring_flags & IORING_SETUP_SQPOLL))
         return REASON_HYBRID_SLEEP;
     return reason == REASON_YIELD ? REASON_OTHER : reason;
 }

@@ -117,7 +117,7 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
     if (RARELY(switches - thread->switches > 1 && thread->has_switched))
         lose(LOST_SWITCHES, switches - thread->switches - 1);
     // Without sighand the thread is reaped, and the kernel's totals for the process no longer grow.
-    if (RARELY(state & TASK_DEAD || !task->sighand))
+    if (RARELY(state & TASK_DEAD || !READ_ONLY(task)->sighand))
         reason = REASON_EXIT;
     else if (voluntary)
         reason = why_asleep(task, thread, state, iowait);

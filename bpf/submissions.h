@@ -121,13 +121,13 @@ static __always_inline int submit(struct io_kiocb *request, bool prepared)
 SEC("tp_btf/io_uring_submit_req")
 int BPF_PROG(on_submit, struct io_kiocb *request)
 {
-    return submit(request, true);
+    return submit(READ_ONLY(request), true);
 }
 
 SEC("tp_btf/io_uring_req_failed")
 int BPF_PROG(on_bad_request, const void *sqe, struct io_kiocb *request)
 {
-    return submit(request, false);
+    return submit(READ_ONLY(request), false);
 }
 
 static __always_inline enum punt why_punted(struct io_kiocb *request, __u16 traits)
@@ -166,7 +166,7 @@ int BPF_PROG(on_punt, struct io_kiocb *request)
         flight->punted = true;
     __u8 op = request->opcode;
     __u16 traits = options.op_traits[op];
-    __u64 file = traits & OP_HAS_FILE ? file_of_request(request) : 0;
+    __u64 file = traits & OP_HAS_FILE ? file_of_request(READ_ONLY(request)) : 0;
     __u32 kind = kind_of_file(file), why = why_punted(request, traits);
 
     add(tag(thread->process, COUNTER_PUNTS, op, why, kind),
@@ -214,6 +214,7 @@ static __always_inline __u32 process_of_request(struct io_kiocb *request)
 SEC("tp_btf/io_uring_task_add")
 int BPF_PROG(on_ready, struct io_kiocb *request)
 {
+    request = READ_ONLY(request);
     __u64 address = ADDRESS(request), ring = ADDRESS(request->ctx);
     struct flight *flight = find_flight(address);
 

@@ -85,7 +85,7 @@ static __always_inline void adopt_running(struct task_struct *task)
 {
     struct task_struct *leader = task->group_leader;
 
-    if (!thread_of(leader) && adopt(leader, NULL) && leader->signal->live.counter > 1)
+    if (!thread_of(leader) && adopt(leader, NULL) && READ_ONLY(leader)->signal->live.counter > 1)
         nudge_collector();
 }
 

@@ -26,6 +26,7 @@ static __always_inline struct process_record *describe_process(struct task_struc
 
     if (!record)
         return NULL;
+    task = READ_ONLY(task);
     record->kind = RECORD_PROCESS;
     record->process = leader->process;
     record->started_ns = task->group_leader->start_boottime;
@@ -125,6 +126,8 @@ int BPF_PROG(on_exit, struct task_struct *task)
 static __always_inline void learn_about_collector(void)
 {
     struct task_struct *current = bpf_get_current_task_btf();
+
+    current = READ_ONLY(current);
     __u64 upid = ADDRESS(current->thread_pid) + bpf_core_field_offset(struct pid, numbers) +
                  current->thread_pid->level * bpf_core_type_size(struct upid);
 

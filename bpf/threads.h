@@ -65,7 +65,7 @@ struct {
 static __always_inline struct thread *thread_of(struct task_struct *task)
 {
     struct thread *thread =
-        task->bpf_storage ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
+        READ_ONLY(task)->bpf_storage ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
 
     return thread && thread->process ? thread : NULL;
 }
@@ -75,7 +75,7 @@ static __always_inline enum role role_of(struct task_struct *task)
 {
     if (!(task->flags & PF_IO_WORKER))
         return ROLE_APP;
-    return task->worker_private ? ROLE_WORKER : ROLE_SQPOLL;
+    return READ_ONLY(task)->worker_private ? ROLE_WORKER : ROLE_SQPOLL;
 }
 
 // The task's id in our PID namespace, or zero if it is not visible there.
