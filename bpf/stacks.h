@@ -44,18 +44,32 @@ struct {
 
 #define WALK_SCRATCH 0
 
+static __always_inline __u64 mix(__u64 hash, __u64 address)
+{
+    hash = (hash ^ address) * GOLDEN_RATIO;
+    return (hash ^ hash >> 29) | (LOST_STACK + 1);
+}
+
 struct frame_walk {
     struct stack *stack;
     __u64 mm;
+    __u64 hash;
 };
 
+// Code without frame pointers sends the kernel's walk on into data. The stack ends there.
 static long place_frame(__u64 index, struct frame_walk *walk)
 {
+    struct stack *stack = walk->stack;
+
     if (index >= MAX_FRAMES)
         return 1;
-    __u64 *frame = &walk->stack->frames[index];
+    __u64 address = stack->frames[index], place = place_in_file(walk->mm, address, stack->pid);
 
-    *frame = place_in_file(walk->mm, *frame, walk->stack->pid);
+    if (!place && index)
+        return 1;
+    stack->frames[index] = place ?: address & ~IN_FILE;
+    stack->depth++;
+    walk->hash = mix(walk->hash, address);
     return 0;
 }
 
@@ -68,19 +82,20 @@ __noinline __u64 store_stack(__u32 scratch, long bytes, __u64 owner)
         return bytes ? LOST_STACK : NO_STACK;
     // The same address is other code in another process, or after an exec.
     __u64 mm = PEEK(struct task_struct, owner, mm), depth = bytes / (__u64)sizeof(__u64);
-    __u64 id = (mm + PEEK(struct task_struct, owner, tgid)) * GOLDEN_RATIO;
+    struct frame_walk walk = {stack, mm, mix(mm, PEEK(struct task_struct, owner, tgid))};
+    __u64 id = walk.hash;
 
-    for (__u64 index = 0; index < MAX_FRAMES && index < depth; index++) {
-        id = (id ^ stack->frames[index]) * GOLDEN_RATIO;
-        id ^= id >> 29;
-    }
-    id |= LOST_STACK + 1;
+    for (__u64 index = 0; index < MAX_FRAMES && index < depth; index++)
+        id = mix(id, stack->frames[index]);
     if (bpf_map_lookup_elem(&stacks, &id))
         return id;
-    stack->depth = depth;
+    stack->depth = owner ? 0 : depth;
     if (owner) {
         stack->pid = visible_id(PEEK(struct task_struct, owner, group_leader));
-        bpf_loop(depth, place_frame, &(struct frame_walk){stack, mm}, 0);
+        bpf_loop(depth, place_frame, &walk, 0);
+        id = walk.hash;
+        if (bpf_map_lookup_elem(&stacks, &id))
+            return id;
     }
     bpf_map_update_elem(&stacks, &id, stack, BPF_NOEXIST);
     return bpf_map_lookup_elem(&stacks, &id) ? id : LOST_STACK;

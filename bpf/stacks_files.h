@@ -9,6 +9,11 @@
 #define MAX_PATH_DEPTH 48
 #define MAPLE_LEAF 1
 #define MAPLE_ARANGE 3
+#define VM_EXEC 4
+
+struct vm_area_struct___rights {
+    unsigned long vm_flags;
+} __attribute__((preserve_access_index));
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -131,12 +136,16 @@ static __always_inline __u64 number_of_file(__u64 area, __u64 file, __u32 pid)
     return number;
 }
 
-// The address as a place in a file, or as it is if it lies in none.
+// The address as a place in a file, or as it is if it lies in none. Zero if no code is there.
 __noinline __u64 place_in_file(__u64 mm, __u64 address, __u32 pid)
 {
     if (!takes_stacks())
         return 0;
-    __u64 area = area_at(mm, address), file = area ? PEEK(struct vm_area_struct, area, vm_file) : 0;
+    __u64 area = area_at(mm, address);
+
+    if (!area || !(PEEK(struct vm_area_struct___rights, area, vm_flags) & VM_EXEC))
+        return 0;
+    __u64 file = PEEK(struct vm_area_struct, area, vm_file);
     __u64 number = file ? number_of_file(area, file, pid) : 0;
     __u64 offset = address - PEEK(struct vm_area_struct, area, vm_start) +
                    (PEEK(struct vm_area_struct, area, vm_pgoff) << options.page_shift);

@@ -136,6 +136,12 @@ def test_a_missing_symbol_stays_an_address(path, tmp_path):
     assert re.match(r"app;forced;bare;nop;(\S+;)?(bare\+0x[0-9a-f]+;){2}", path.read_text())
 
 
+def test_code_without_frame_pointers_gets_no_frames_from_its_data(path, fio):
+    run("stacks", "-o", path, "--reason", "uring_wait", "--", *fio(number_ios=200))
+    waits = Stacks(path.read_text()).weights
+    assert waits and all(stack.count(";0x") <= 1 for stack in waits)
+
+
 def test_a_full_table_is_reported(path):
     folded = stacks(path, "faults n=100", "--faults", "--capacity", "0.001")
     shown, dropped = re.search(r"\[lost\]: (\d+), dropped: (\d+)", folded.stderr).groups()

@@ -179,13 +179,8 @@ impl Collector {
         };
         let stack: types::stack = decode(&bytes);
         let words = stack.frames.iter().take(stack.depth as usize);
-        Ok(words.map(|&word| frame(stack.pid, word)).take_while(could_be_code).collect())
+        Ok(words.map(|&word| frame(stack.pid, word)).collect())
     }
-}
-
-/// Code without frame pointers leads the kernel's walk to words that are no addresses at all.
-fn could_be_code(frame: &Frame) -> bool {
-    !matches!(frame, Frame::Anonymous(_, ..0x1000 | 0x1_0000_0000_0000..))
 }
 
 fn user_frame(pid: u32, word: u64) -> Frame {
