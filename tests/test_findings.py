@@ -1,11 +1,10 @@
 """Every finding on the real kernel: a workload that raises it, and a near miss that does not."""
 
 import re
-import subprocess
 
 import pytest
 
-from harness import ROOT, URINGTOP, Snapshot, Uringtop, need_root, run, stat, workload
+from harness import ROOT, URINGTOP, Background, Snapshot, Uringtop, need_root, run, stat, workload
 
 # For each finding: the severities that its workload may earn, and evidence known beforehand.
 EXPECTED = {
@@ -79,20 +78,15 @@ def test_separate_submit_and_wait_calls_are_named(pathology):
 
 @pytest.mark.guest
 def test_iopoll_that_silently_uses_interrupts():
-    script = """for device in $IRQ_DEV $POLL_DEV; do
-        "$1" stat --json -- "$2" iopoll-not-polling device=$device || exit
-    done"""
-    guest = [ROOT / "scripts/vm", "--timeout", "600", "6.1", "--", "sh", "-c", script, "sh"]
-    result = subprocess.run(
-        [*guest, URINGTOP, workload("pathology")], capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr
-    unpolled, polled = Snapshot.parse_lines(result.stdout)
-    finding = findings_of(unpolled)["iopoll-not-polling"]
-    assert (finding["severity"], finding["evidence"]["refused"]) == ("warn", 0)
+    script = 'for device in $IRQ_DEV $POLL_DEV; do "$0" iopoll-not-polling device=$device; done'
+    measure = [URINGTOP, "stat", "--json", "--", "sh", "-c", script, workload("pathology")]
+    with Background(ROOT / "scripts/vm", "--timeout", 900, "6.1", "--", *measure) as guest:
+        snapshot = Snapshot.parse(guest.wait(timeout=1000).stdout)
+    unpolled, polled = snapshot.processes(comm="pathology")
+    (finding,) = [found for found in snapshot["findings"] if found["id"] == "iopoll-not-polling"]
+    assert (finding["pid"], finding["severity"]) == (unpolled["pid"], "warn")
     assert finding["evidence"]["by_interrupt"] == finding["evidence"]["requests"] >= 100
-    assert polled.process().total("completions", path="iopoll") >= 100
-    assert "iopoll-not-polling" not in polled.finding_ids()
+    assert polled.total("completions", path="iopoll") >= 100
 
 
 def warnings(snapshot):

@@ -125,8 +125,7 @@ pub fn hidden_cpu(subject: Subject) -> Option<Verdict> {
         return None;
     }
     let summary = format!(
-        "{} of the CPU time is in io_uring's own threads: {} of a CPU in iou-wrk and {} in \
-         iou-sqp, beside {} in the application.",
+        "{} of the CPU time is in io_uring's threads (iou-wrk {}, iou-sqp {}, app {} of a CPU).",
         percent(hidden_share),
         percent(subject.load(workers)),
         percent(subject.load(poller)),

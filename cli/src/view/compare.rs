@@ -27,6 +27,26 @@ enum Unit {
 /// One row's amounts. None where it was not measured.
 type Amounts = [Option<u64>; 2];
 
+struct Row {
+    label: String,
+    /// For each side, the amount and the amount per operation.
+    texts: [[String; 2]; 2],
+    /// What the bars and the ratio compare.
+    sizes: [Option<f64>; 2],
+    per_operation: bool,
+}
+
+impl Row {
+    fn plain(label: &str, texts: [String; 2], sizes: [Option<f64>; 2]) -> Self {
+        let texts = texts.map(|text| [text, String::new()]);
+        Self { label: label.into(), texts, sizes, per_operation: false }
+    }
+
+    fn largest(&self) -> f64 {
+        self.sizes.into_iter().flatten().fold(f64::MIN_POSITIVE, f64::max)
+    }
+}
+
 pub struct Pair<'a> {
     scene: &'a Scene<'a>,
     sides: [Shown<'a>; 2],
@@ -56,14 +76,14 @@ impl<'a> Pair<'a> {
             lines
         });
         let both = beside(left, right, self.side_width);
-        let mut lines = beside(Lines::new(), both, self.label_width);
+        let mut lines = Vec::from_iter((height >= 30).then(Line::default));
+        lines.extend(beside(Lines::new(), both, self.label_width));
         let amount = self.scene.period.heading("AMOUNT");
         let side = pad(&amount, FIGURE_WIDTH, true) + &pad("PER OP", FIGURE_WIDTH, true);
         let side = pad(&side, self.side_width, false);
         let headings =
             " ".repeat(self.label_width) + &side + &side + &pad("RATIO", RATIO_WIDTH, true);
-        let headings = pad(&headings, self.scene.width, false);
-        lines.push(Span::styled(headings, self.scene.theme.banner(Color::Green)).into());
+        lines.push(headings.dim().into());
         lines
     }
 
@@ -105,27 +125,27 @@ impl<'a> Pair<'a> {
         let operations = of(&|figures| figures.operations);
         let shown = operations.map(|count| self.amount(count, Unit::Count));
         let sizes = operations.map(|count| count.map(|count| count as f64));
-        let mut lines = vec![
-            self.line("operations", shown.map(|text| [text, String::new()]), sizes, false),
+        let mut rows = vec![
+            Row::plain("operations", shown, sizes),
             self.cost("CPU", of(&|figures| Some(figures.cpu_total().0)), Unit::Time),
         ];
         let roles = Role::ALL.iter().map(|&role| (role, of(&|f| Some(f.cpu[role as usize].0))));
         let roles: Vec<_> = roles.filter(|role| role.1 != [Some(0); 2]).collect();
         for (role, amounts) in roles.iter().filter(|_| roles.len() > 1) {
-            lines.push(self.cost(&format!("  {role}"), *amounts, Unit::Time));
+            rows.push(self.cost(&format!("  {role}"), *amounts, Unit::Time));
         }
         let queued = self.sides.each_ref().map(|side| {
             let queued = total(side.process.cpu.iter().map(|row| row.runqueue_seconds.0));
             self.scene.period.snapshot.has("cpu.runqueue_seconds").then_some(queued)
         });
-        lines.extend([
+        rows.extend([
             self.cost("queued for a CPU", queued, Unit::Time),
             self.cost("syscalls", of(&|figures| figures.syscalls), Unit::Count),
             self.cost("context switches", of(&|figures| figures.switches), Unit::Count),
             self.cost("wakeups", of(&|figures| figures.wakeups.map(total)), Unit::Count),
             self.cost("page faults", of(&|figures| figures.faults), Unit::Count),
         ]);
-        lines
+        rows.iter().map(|row| self.line(row, row.largest())).collect()
     }
 
     fn breakdown(
@@ -149,9 +169,11 @@ impl<'a> Pair<'a> {
         } else if !rows.is_empty() {
             self.section(lines, title);
         }
-        for (label, counts) in rows.iter().take(ROWS_PER_TABLE) {
-            lines.push(self.cost(label, counts.map(Some), Unit::Count));
-        }
+        let rows = rows.iter().take(ROWS_PER_TABLE);
+        let rows: Vec<_> =
+            rows.map(|row| self.cost(&row.0, row.1.map(Some), Unit::Count)).collect();
+        let largest = rows.iter().map(Row::largest).fold(0.0, f64::max);
+        lines.extend(rows.iter().map(|row| self.line(row, largest)));
     }
 
     fn event_loop(&self, lines: &mut Lines) {
@@ -163,8 +185,8 @@ impl<'a> Pair<'a> {
         self.section(lines, "Event loop");
         let mut row = |label, size: fn(&Waits) -> Option<f64>, show: fn(f64) -> String| {
             let sizes = busiest.map(|waits| waits.and_then(size));
-            let texts = sizes.map(|size| [size.map_or("-".into(), show), String::new()]);
-            lines.push(self.line(label, texts, sizes, false));
+            let row = Row::plain(label, sizes.map(|size| size.map_or("-".into(), show)), sizes);
+            lines.push(self.line(&row, row.largest()));
         };
         fn mean(sum: u64, calls: u64) -> Option<f64> {
             (calls > 0).then(|| share(sum, calls))
@@ -193,7 +215,7 @@ impl<'a> Pair<'a> {
     }
 
     /// An amount, and what that is per operation. The ratio is of the latter if both have one.
-    fn cost(&self, label: &str, amounts: Amounts, unit: Unit) -> Line<'static> {
+    fn cost(&self, label: &str, amounts: Amounts, unit: Unit) -> Row {
         let show = match unit {
             Unit::Count => format::short,
             Unit::Time => format::nanoseconds,
@@ -203,21 +225,15 @@ impl<'a> Pair<'a> {
             let each = self.sides[side].figures.show_per_operation(amounts[side], show);
             [self.amount(amounts[side], unit), each]
         });
-        match each {
-            [Some(_), Some(_)] => self.line(label, texts, each, true),
-            _ => self.line(label, texts, amounts.map(|n| n.map(|n| n as f64)), false),
-        }
+        let per_operation = each.iter().all(Option::is_some);
+        let sizes = if per_operation { each } else { amounts.map(|n| n.map(|n| n as f64)) };
+        Row { label: label.into(), texts, sizes, per_operation }
     }
 
-    fn line(
-        &self,
-        label: &str,
-        texts: [[String; 2]; 2],
-        sizes: [Option<f64>; 2],
-        per_operation: bool,
-    ) -> Line<'static> {
+    /// A size of `largest` fills its bar.
+    fn line(&self, row: &Row, largest: f64) -> Line<'static> {
+        let Row { ref label, ref texts, sizes, per_operation } = *row;
         let theme = self.scene.theme;
-        let largest = sizes.into_iter().flatten().fold(f64::MIN_POSITIVE, f64::max);
         let mut line = Line::from(pad(label, self.label_width, false));
         for ((texts, size), colour) in texts.iter().zip(sizes).zip([Color::Blue, Color::Cyan]) {
             for (text, compared) in texts.iter().zip([!per_operation, per_operation]) {

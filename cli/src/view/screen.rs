@@ -195,6 +195,10 @@ fn status_line(scene: &Scene) -> Line<'static> {
     let lost = totals.lost_total();
     let style = if lost > 0 { theme.tone(Tone::Alarm) } else { Style::new().dim() };
     let mut line = Line::from(Span::styled(format!(" lost {}", exact(lost)), style));
+    if let Some((cause, 1..)) = totals.lost.iter().max_by_key(|cause| cause.1) {
+        let mostly = if totals.lost[cause] < lost { "mostly " } else { "" };
+        line.push_span(format!(" ({mostly}{cause})").dim());
+    }
     for &severity in Severity::ALL.iter().rev() {
         let count = scene.findings.iter().filter(|found| found.0.severity == severity).count();
         if count > 0 {

@@ -176,7 +176,11 @@ fn what_was_not_measured_is_never_shown_as_zero() {
     blind.unavailable.insert("syscalls".into(), "left out by --probes".into());
     blind.lost.insert("recursion".into(), 1234);
     viewer.history.push(blind);
-    viewer.shows(&["epoll 40.0 0 0 n/a n/a 200", "lost 1,234", "unavailable: syscalls"]);
+    viewer.shows(&[
+        "epoll 40.0 0 0 n/a n/a 200",
+        "lost 1,234 (recursion)",
+        "unavailable: syscalls",
+    ]);
     viewer.press("f").shows(&["1,234 (recursion 1,234)", "syscalls (left out by --probes)"]);
     viewer.press("f\n5").shows(&["unavailable: left out by --probes"]);
 }

@@ -44,7 +44,7 @@ pub fn trend(scene: &Scene, shown: &Shown, series: Series, width: usize, height:
         rows.map(|row| Span::styled(pad(&row, width, false), scene.theme.ink(colour)).into());
     let room = width.saturating_sub(value.len());
     let mut name = clip(&format!(" {name}"), room);
-    let span = format!(" {}", span(scene, (points * step).min(scene.history.ticks)));
+    let span = format!("  {}", span(scene, (points * step).min(scene.history.ticks)));
     if series == Series::Cpu && name.len() + span.len() <= room {
         name += &pad(&span, room - name.len(), true);
     }
