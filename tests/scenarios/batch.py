@@ -65,7 +65,7 @@ def write_plans(folder, scenarios):
         else:
             steps = [scenario.before, f"known {scenario.arguments} observe=1", scenario.after]
             body = "\n".join(filter(None, steps))
-            line = f"{{ {body}\n}} >{scenario.name}.out 2>{scenario.name}.err"
+            line = f"progress {scenario.name}\n{{ {body}\n}} >{scenario.name}.out 2>{scenario.name}.err"
         with (folder / ("held.plan" if scenario.held else "command.plan")).open("a") as plan:
             print(line, file=plan)
 
@@ -92,6 +92,6 @@ def run_batch(machine, scenarios, folder):
     else:
         need_root()
     with Background(*command) as driver:
-        driver.wait(timeout=LIMIT_SECONDS + 60)
+        print(driver.wait(timeout=LIMIT_SECONDS + 60).stderr)
     results = (path for path in folder.iterdir() if path.suffix in (".out", ".err", ".ledger"))
     return Batch(machine, {path.name: path.read_text(errors="replace") for path in results})

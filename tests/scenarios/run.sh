@@ -4,6 +4,10 @@
 set -eu
 results=$(dirname "$0")
 
+# Shows where the time went, and where a run hung.
+progress='progress() { read -r seconds _ </proc/uptime; echo "$seconds $1" >&2; }'
+eval "$progress"
+
 # Waits until process $1 has printed $3 lines that hold $4 in file $2, or has ended.
 await() {
     until [ "$(grep -c "$4" "$2")" -ge "$3" ]; do
@@ -47,11 +51,13 @@ run_held() {
     # shellcheck source=/dev/null
     . ./held.plan
     targets=$(cut -d' ' -f3 held.list)
+    progress attaching
     : >held.err
     uringtop stat --json -o held.ledger -p "$targets" 2>>held.err &
     measuring=$!
     await $measuring held.err 1 'uringtop: measuring'
     while read -r name observer target; do
+        progress "$name"
         [ -z "$target" ] || kill -CONT "$target"
         await "$observer" "$name.err" 2 holding
     done <held.list
@@ -69,15 +75,17 @@ try_under_lockdown() {
     uringtop stat -d 0.1 >/dev/null 2>lockdown.err && echo 0 >lockdown.out || echo $? >lockdown.out
 }
 
+progress starting
 PATH=.:$PATH
 cd "$results"
 export TMPDIR="$results"
 [ $# = 0 ] || prepare_guest
 
-[ ! -e command.plan ] || uringtop stat --json -o command.ledger -- sh -c ". ./command.plan; true"
+[ ! -e command.plan ] || uringtop stat --json -o command.ledger -- sh -c "$progress; . ./command.plan; true"
 [ ! -e held.plan ] || run_held
 
 if [ $# != 0 ]; then
+    progress lockdown
     try_under_lockdown
     find . \( -name "*.out" -o -name "*.err" -o -name "*.ledger" \) -exec cp -t "$results" {} +
 fi
