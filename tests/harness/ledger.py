@@ -2,6 +2,9 @@
 
 import json
 
+# Some virtual machines' kernels withhold a few events from every tracer. They are lost under these.
+WITHHELD = {"wakers", "disk"}
+
 
 class Process(dict):
     @classmethod
@@ -64,9 +67,8 @@ class Snapshot(dict):
         return Process.together(self.processes(**fields))
 
     def lost(self):
-        """The causes of loss that are not zero, except `wakers`: some virtual machines' kernels
-        withhold a few scheduler events from every tracer."""
-        return {cause: n for cause, n in self["lost"].items() if n and cause != "wakers"}
+        """The causes of loss that are not zero, apart from those in WITHHELD."""
+        return {cause: n for cause, n in self["lost"].items() if n and cause not in WITHHELD}
 
     def finding_ids(self):
         return {finding["id"] for finding in self["findings"]}

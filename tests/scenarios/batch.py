@@ -63,7 +63,7 @@ def write_plans(folder, scenarios):
         if scenario.held:
             line = f"hold {scenario.name} {scenario.arguments}"
         else:
-            steps = [scenario.before, f"known {scenario.arguments} observe=1", scenario.after]
+            steps = [scenario.before, f"known {scenario.arguments} observe=3", scenario.after]
             body = "\n".join(filter(None, steps))
             line = f"progress {scenario.name}\n{{ {body}\n}} >{scenario.name}.out 2>{scenario.name}.err"
         with (folder / ("held.plan" if scenario.held else "command.plan")).open("a") as plan:

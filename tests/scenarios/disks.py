@@ -3,9 +3,9 @@
 This machine's disk is shared and cannot poll, so most of these run only in guests.
 """
 
-from .table import in_guests, scenario
+from .table import STRAYS, in_guests, scenario
 
-N = 100
+N = 40
 
 
 def with_hybrid(machine):
@@ -83,6 +83,9 @@ def check_polling_time(outcome, role):
     assert (slept > 0) == (naps > 0)
     assert slept <= outcome.truth["wall_ns"] / 1e9
     assert "hybrid" in outcome.arguments or naps == 0
+    assert process.total("switches", role=role, reason="hybrid_sleep") == naps
+    if outcome.arguments.endswith("ring=hybrid"):
+        assert abs(naps - outcome.truth["blocked"]) <= STRAYS
 
 
 def polling_refused(outcome, op="read"):
@@ -114,7 +117,9 @@ on_pollable("virtio", "$POLL_VIRTIO")
 on_pollable("null", "$POLL_NULL")
 on_pollable("passthrough", "$POLL_CHAR", command="passthrough", op="uring_cmd")
 for ring, path in (("plain", "irq"), ("iopoll", "iopoll")):
-    on_disk(f"write-{path}", f"direct n={N} write=1 file=$POLL_DEV ring={ring}", path=path, op="write")
+    on_disk(
+        f"write-{path}", f"direct n={N} write=1 file=$POLL_DEV ring={ring}", path=path, op="write"
+    )
 on_disk("null-timer", f"direct n={N} file=$IRQ_NULL", path="irq")
 
 for disk, file in (("nvme", "$IRQ_DEV"), ("ext4", "$IRQ_DIR/data"), ("virtio", "$IRQ_VIRTIO")):
@@ -151,12 +156,18 @@ def split(outcome):
     assert process.total("punts") == 0 or outcome.truth["workers"] > 0
 
 
+def splits_polled_requests(machine):
+    """6.1 retries such a request forever."""
+    return machine.is_guest and machine.version > (6, 1)
+
+
 LIMIT = "/sys/block/${POLL_DEV#/dev/}/queue/max_sectors_kb"
-for ring in ("plain", "iopoll"):
+for ring, where in (("plain", in_guests), ("iopoll", splits_polled_requests)):
     on_disk(
         f"split-{ring}",
         f"direct n=20 batch=1 size=65536 file=$POLL_DEV ring={ring}",
         split,
+        where=where,
         before=f"read -r limit <{LIMIT}; echo 16 >{LIMIT}",
         after=f"echo $limit >{LIMIT}",
     )

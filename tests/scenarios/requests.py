@@ -36,6 +36,7 @@ simple("poll", "recv n=50 op=poll", "poll_add", "fast_poll")
 simple("poll-ready", "recv n=50 op=poll ready=1", "poll_add", "inline")
 simple("direct-hole", "hole n=50", "read", "inline", 4096)
 simple("nop-iopoll", "nop n=100 batch=4 ring=iopoll", "nop", "inline")
+simple("across-intervals", "timeout n=8 batch=8 us=1200000", "timeout", "timer")
 simple("registered-fd", "registered n=1000", "nop", "inline")
 simple("30000-in-flight", "inflight n=30000", "recv", "fast_poll", 1)
 

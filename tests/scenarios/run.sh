@@ -42,7 +42,7 @@ hold() {
     name=$1
     shift
     : >"$name.err"
-    known "$@" hold=1 >"$name.out" 2>>"$name.err" &
+    known "$@" hold=1 misses=1 >"$name.out" 2>>"$name.err" &
     await $! "$name.err" 1 holding
     echo "$name $! $(sed -n 's/^holding //p' "$name.err")" >>held.list
 }

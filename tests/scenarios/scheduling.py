@@ -67,10 +67,11 @@ def sibling_wakes(outcome):
     assert process.total("cpu", "threads") == 2
 
 
-@scenario("yield", "yield n=100", held=True)
+@scenario("yield", "yield n=30", held=True)
 def yields(outcome):
-    assert outcome.process.total("syscalls", name="sched_yield") == 100
-    assert 0 < outcome.process.total("switches", reason="yield") <= 100
+    assert outcome.process.total("syscalls", name="sched_yield") == outcome.truth["operations"]
+    # The workload cannot tell a yield from a preemption just before or after it.
+    assert 15 <= outcome.process.total("switches", reason="yield") <= 30
 
 
 @scenario("spin", "spin ms=50", held=True)
@@ -148,9 +149,9 @@ def syscalls(outcome):
     assert outcome.process["model"] == "other"
 
 
-@scenario("32-bit", "getppid n=0", before="known32")
+@scenario("32-bit", "exec file=./known32")
 def syscalls_of_a_32_bit_process(outcome):
-    process = outcome.snapshot.process(comm="known32")
+    process = outcome.process
     assert process.total("syscalls", name="getppid") == 100
     assert process.total("syscalls", name="epoll_wait") == 10
     assert process.total("syscalls", "errors", name="epoll_wait") == 10

@@ -46,16 +46,23 @@ void truth_init(void);
 /* A counter that starts at zero. `key` is copied. */
 long *truth(const char *key);
 void truth_print(void);
+void truth_forget(void);
 
 /* observe.c: the kernel's own counters, read from outside the process. */
 
-/* Forks. Only the child returns; the parent prints the truth with the kernel's counters. */
-void observe(bool holding);
+/* These fork. Only the child returns; the parent prints the truth with the kernel's counters. */
+void observe(void);
+void observe_held(void);
 /* Waits for a child, and for its last context switch, so that rusage holds all of it. */
 void reap_child(pid_t child);
 long count_workers(void);
 pid_t find_poller(void);
 void wait_until_asleep(pid_t pid, pid_t tid);
+
+/* misses.c */
+
+/* Over all loaded programs. Zero without the privilege to list them. */
+long count_recursion_misses(void);
 
 /* device.c */
 

@@ -3,7 +3,7 @@
 
 #include "known.h"
 
-#define COMMON_OPTIONS "ring=plain async=0 observe=0 hold=0"
+#define COMMON_OPTIONS "ring=plain async=0 observe=0 hold=0 misses=0"
 
 static struct scenario *scenarios;
 static char **defaults, **given;
@@ -52,6 +52,8 @@ static void hold(void)
 void begin(void)
 {
     hold();
+    if (number("misses"))
+        *truth("recursion_misses") -= count_recursion_misses();
     start.blocked = voluntary_switches();
     start.cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     start.wall_ns = now_ns();
@@ -90,9 +92,11 @@ static int usage(void)
     fputs("usage: known SCENARIO [key=value...]\n\n"
           "  ring=LIST  plain, sqpoll, iopoll, hybrid, coop or defer\n"
           "  async=1    set IOSQE_ASYNC on batched requests\n"
-          "  observe=1  run in a child, and add the kernel's counters for its whole life\n"
+          "  observe=N  run in a child, and add the kernel's counters for its whole life;\n"
+          "             try up to N times for a run in which no BPF program was skipped\n"
           "  hold=1     run in a child that stops before and after the work, printing\n"
-          "             \"holding PID\" each time, and add the counters between the stops\n\n",
+          "             \"holding PID\" each time, and add the counters between the stops\n"
+          "  misses=1   with hold=1, also count the BPF programs that were skipped\n\n",
           stderr);
     for (struct scenario *scenario = scenarios; scenario; scenario = scenario->next)
         fprintf(stderr, "%s %s\n    %s\n", scenario->name, scenario->options, scenario->summary);
@@ -109,8 +113,10 @@ int main(int argc, char **argv)
     read_options(scenario, argv + 2);
     truth_init();
     bool observed = number("observe") || number("hold");
-    if (observed)
-        observe(number("hold"));
+    if (number("hold"))
+        observe_held();
+    else if (observed)
+        observe();
     *truth("pid") = getpid();
     end(scenario->run());
     if (!observed)

@@ -7,6 +7,7 @@
 #include "known.h"
 
 #define PF_IO_WORKER 0x10
+#define LIMIT_SECONDS 180
 
 /* The text of /proc/PID/task/TID/NAME, valid until the next call. Empty if the thread is gone. */
 static const char *thread_file(pid_t pid, pid_t tid, const char *name)
@@ -136,8 +137,12 @@ static void await_stop(pid_t child, int sign)
     if (!WIFSTOPPED(status))
         errx(1, "the scenario ended before it could be held");
     tally_threads(child, sign);
-    if (sign > 0)
+    /* No tracer is attached at the first stop, so the scenario itself reads them after it. */
+    if (sign > 0) {
+        if (number("misses"))
+            *truth("recursion_misses") += count_recursion_misses();
         truth_print();
+    }
     fprintf(stderr, "holding %d\n", child);
 }
 
@@ -156,27 +161,45 @@ static long microseconds(struct timeval time)
     return time.tv_sec * 1000000 + time.tv_usec;
 }
 
-void observe(bool holding)
+static void tally_children(int sign)
+{
+    struct rusage usage;
+    SYS(getrusage(RUSAGE_CHILDREN, &usage));
+    add("all", "voluntary", sign * usage.ru_nvcsw);
+    add("all", "involuntary", sign * usage.ru_nivcsw);
+    add("all", "minor", sign * usage.ru_minflt);
+    add("all", "major", sign * usage.ru_majflt);
+    add("all", "cpu_ns",
+        sign * 1000 * (microseconds(usage.ru_utime) + microseconds(usage.ru_stime)));
+    *truth("recursion_misses") += sign * count_recursion_misses();
+}
+
+void observe(void)
+{
+    for (long attempts = number("observe"); attempts > 0; attempts--) {
+        truth_forget();
+        tally_children(-1);
+        pid_t child = spawn();
+        if (!child)
+            return;
+        /* A scenario that hangs must not keep the next one from running. */
+        alarm(LIMIT_SECONDS);
+        reap_child(child);
+        tally_children(+1);
+        if (!*truth("recursion_misses"))
+            break;
+    }
+    truth_print();
+    exit(0);
+}
+
+void observe_held(void)
 {
     pid_t child = spawn();
     if (!child)
         return;
-    if (holding) {
-        await_stop(child, -1);
-        await_stop(child, +1);
-        reap_child(child);
-        exit(0);
-    }
-    struct rusage before, after;
-    SYS(getrusage(RUSAGE_CHILDREN, &before));
+    await_stop(child, -1);
+    await_stop(child, +1);
     reap_child(child);
-    SYS(getrusage(RUSAGE_CHILDREN, &after));
-    add("all", "voluntary", after.ru_nvcsw - before.ru_nvcsw);
-    add("all", "involuntary", after.ru_nivcsw - before.ru_nivcsw);
-    add("all", "minor", after.ru_minflt - before.ru_minflt);
-    add("all", "major", after.ru_majflt - before.ru_majflt);
-    add("all", "cpu_ns", 1000 * (microseconds(after.ru_utime) + microseconds(after.ru_stime)));
-    add("all", "cpu_ns", -1000 * (microseconds(before.ru_utime) + microseconds(before.ru_stime)));
-    truth_print();
     exit(0);
 }

@@ -117,6 +117,11 @@ SCENARIO(leaderless, "n=100", "The main thread exits. Another reads a byte, then
     return syscall(SYS_exit, 0);
 }
 
+SCENARIO(exec, "file=", "Become another program.")
+{
+    return SYS(execl(text("file"), text("file"), NULL));
+}
+
 static void *replace_process(void *unused)
 {
     SYS(execl("/proc/self/exe", "known", "getppid", "n=100", NULL));

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 
 #include "known.h"
 
@@ -61,15 +62,26 @@ SCENARIO(nap, "n=50 in=sleep", "Waits that a timer ends, beside a busy process o
     return number("n");
 }
 
-SCENARIO(yield, "n=50", "sched_yield, beside a process that does the same on the same CPU.")
+static long involuntary_switches(void)
 {
+    struct rusage usage;
+    SYS(getrusage(RUSAGE_THREAD, &usage));
+    return usage.ru_nivcsw;
+}
+
+SCENARIO(yield, "n=20", "sched_yield until n calls gave up the CPU, beside a process that yields.")
+{
+    long calls = 0;
     pin_to_current_cpu();
     begin();
     pid_t bystander = start_bystander(true);
-    for (long i = number("n"); i > 0; i--)
+    for (long left = number("n"); left > 0; calls++) {
+        long before = involuntary_switches();
         sched_yield();
+        left -= involuntary_switches() != before;
+    }
     end_helper(bystander);
-    return number("n");
+    return calls;
 }
 
 static int ping[2], pong[2];
