@@ -13,6 +13,7 @@ from lab_support import BENCHMARKS, START_NS, histogram, server, snapshot, stead
 import uringtop
 from uringtop import InputError, Result, cost, export, spikes
 from uringtop.cli import main
+from uringtop.timeline import timeline
 
 
 @pytest.fixture(autouse=True)
@@ -133,6 +134,12 @@ def test_the_report_says_what_differed(tmp_path):
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', page)
     )
+
+
+def test_a_loads_series_is_drawn_on_the_recordings_clock():
+    load = uringtop.load_benchmark(BENCHMARKS / "memtier.json").result()
+    figure = timeline(uringtop.load("ring.jsonl.zst").window(1), load=load)
+    assert figure.axes[0].lines[0].get_xydata().tolist() == [[1.5, 2400], [2.5, 0], [3.25, 3200]]
 
 
 def test_names_stay_text_in_the_report(tmp_path):

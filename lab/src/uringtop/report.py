@@ -130,8 +130,8 @@ class _Report:
             cost = self._costs[name]
             if cost["runqueue_us"] > cost["cpu_us"] > 0:
                 notes.append(
-                    "Its threads waited for a CPU for longer than they ran, so the lack of CPUs "
-                    "shaped its throughput and latency."
+                    "Threads waited for a CPU for longer than they ran, so the lack of CPUs "
+                    "shaped throughput and latency."
                 )
             if self._aligned and name not in self._aligned:
                 notes.append("It has no count of requests, so all costs are per second.")
@@ -224,17 +224,17 @@ class _Report:
             self.page.heading("Findings")
         for name, findings in found.items():
             intervals = len(self._runs[name].intervals)
-            latest = findings.groupby("id").agg(
+            kinds = findings.groupby("id").agg(
                 seen=("elapsed", "nunique"),
                 severity=("severity", "last"),
-                summary=("summary", "last"),
+                summary=("summary", lambda summaries: summaries.iloc[len(summaries) // 2]),
                 advice=("advice", "last"),
             )
-            if len(latest):
+            if len(kinds):
                 self.page.subheading(name).bullets(
                     f"{id_} ({row['severity']}, in {row['seen']} of {intervals} intervals). "
-                    f"Last seen as: {row['summary']} {row['advice']}"
-                    for id_, row in latest.sort_values("seen", ascending=False).iterrows()
+                    f"In one of them: {row['summary']} {row['advice']}"
+                    for id_, row in kinds.sort_values("seen", ascending=False).iterrows()
                 )
 
     def _timelines(self) -> None:

@@ -1,0 +1,213 @@
+"""The rows of a recording: choosing some by time and process, and laying them out."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from uringtop.errors import InputError, UnavailableError
+from uringtop.moments import Moment, resolve
+from uringtop.recording.columns import Columns
+from uringtop.schema import TABLES, table_named
+from uringtop.text import number, printable
+
+_PROCESS = ["pid", "started_ns", "comm"]
+
+
+class Tables:
+    """A recording, or the part of one that `window` and `select` chose, as tidy tables."""
+
+    def __init__(self, name: str, header: dict[str, Any], columns: Columns, finished: bool) -> None:
+        self.name = name
+        #: The recording's first line: the host, the target and the probes. Empty if it had none.
+        self.header = header
+        self.labels: dict[str, str] = {
+            printable(key): printable(value) for key, value in header.get("labels", {}).items()
+        }
+        self.host: dict[str, Any] = columns.host | header.get("host", {})
+        #: False if the recorder was killed or the file cut short.
+        self.finished = finished
+        self._columns = columns
+        self._starts = columns.intervals["start_ns"].to_numpy()
+        self._nanos = columns.intervals["nanos"].to_numpy()
+        self._chosen_intervals = np.ones(len(self._starts), np.bool_)
+        self._chosen_processes = np.ones(len(columns.processes), np.bool_)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name!r}: {number(self.seconds)} s, labels {self.labels}>"
+
+    # What the run is
+
+    @property
+    def start_ns(self) -> int:
+        return int(self._starts[self._chosen_intervals][0])
+
+    @property
+    def end_ns(self) -> int:
+        return int((self._starts + self._nanos)[self._chosen_intervals][-1])
+
+    @property
+    def seconds(self) -> float:
+        """The time measured, which is what rates divide by."""
+        return int(self._nanos[self._chosen_intervals].sum()) / 1e9
+
+    @property
+    def lost(self) -> dict[str, int]:
+        """Events that could not be counted, by cause."""
+        totals = self._columns.lost[self._chosen_intervals].sum()
+        return {str(cause): int(count) for cause, count in totals.items()}
+
+    @property
+    def unavailable(self) -> dict[str, str]:
+        """Why a `table` or `table.column` was not measured, in any of the run's intervals."""
+        return {
+            printable(name): printable(why)
+            for (name, why), intervals in self._columns.unavailable.items()
+            if self._chosen_intervals[intervals].any()
+        }
+
+    def has(self, name: str) -> bool:
+        """Whether a `table` or `table.column` was measured."""
+        return not {name, name.partition(".")[0]} & self.unavailable.keys()
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know before trusting the figures."""
+        notes = [] if self.finished else ["The run is unfinished: its last interval is missing."]
+        if lost := [f"{count:,} ({cause})" for cause, count in self.lost.items() if count]:
+            notes.append(f"Events were lost, so counts may be too low: {', '.join(lost)}.")
+        names_by_why: dict[str, list[str]] = {}
+        for name, why in self.unavailable.items():
+            names_by_why.setdefault(why, []).append(name)
+        return notes + [
+            f"Not measured: {', '.join(names)} ({why})." for why, names in names_by_why.items()
+        ]
+
+    # Parts of it
+
+    def window(self, start: Moment | None = None, end: Moment | None = None) -> Self:
+        """The intervals whose midpoint is at or after `start` and before `end`.
+
+        Offsets always count from the recording's ends, as `elapsed` does.
+        """
+        first, last = int(self._starts[0]), int(self._starts[-1] + self._nanos[-1])
+        midpoints = self._starts + self._nanos // 2
+        chosen = np.ones(len(midpoints), np.bool_)
+        if start is not None:
+            chosen &= midpoints >= resolve(start, first, last)
+        if end is not None:
+            chosen &= midpoints < resolve(end, first, last)
+        return self._keeping(chosen)
+
+    def overlapping(self, start_ns: int, end_ns: int) -> Self:
+        """Every interval that shares some time with this period."""
+        return self._keeping((self._starts < end_ns) & (self._starts + self._nanos > start_ns))
+
+    def pieces(self, intervals: int) -> Iterator[Self]:
+        """The run in consecutive parts of at most this many intervals."""
+        piece = (self._chosen_intervals.cumsum() - 1) // intervals
+        return (self._keeping(piece == index) for index in range(piece[-1] + 1))
+
+    def _keeping(self, intervals: NDArray[np.bool_]) -> Self:
+        part = copy.copy(self)
+        part._chosen_intervals = self._chosen_intervals & intervals
+        if not part._chosen_intervals.any():
+            first, last = ((ns - self._starts[0]) / 1e9 for ns in (self.start_ns, self.end_ns))
+            raise InputError(
+                f"the window holds no interval of {self.name}, which runs from {number(first)} "
+                f"to {number(last)} s: widen it"
+            )
+        parents = self._columns.processes["parent"].to_numpy()
+        part._chosen_processes = self._chosen_processes & intervals[parents]
+        return part
+
+    def select(self, pid: int | Iterable[int] | None = None, comm: str | None = None) -> Self:
+        """Only the processes with this PID, or these, and this name."""
+        processes = self._columns.processes
+        part = copy.copy(self)
+        part._chosen_processes = self._chosen_processes.copy()
+        if pid is not None:
+            pids = list(pid) if isinstance(pid, Iterable) else [pid]
+            part._chosen_processes &= processes["pid"].isin(pids).to_numpy()
+        if comm is not None:
+            part._chosen_processes &= (processes["comm"] == comm).to_numpy()
+        if (pid is not None or comm is not None) and not part._chosen_processes.any():
+            names = ", ".join(processes["comm"][self._chosen_processes].unique()[:20])
+            raise InputError(f"no such process in {self.name}, which has: {names}")
+        return part
+
+    # Tidy tables
+
+    def table(self, name: str) -> pd.DataFrame:
+        """A row per interval, process and key. Rows that would be all zeros are absent.
+
+        An unmeasured table raises UnavailableError. An unmeasured column has only missing values.
+        """
+        return self._rows(name).reset_index(drop=True)
+
+    __getitem__ = table
+
+    @property
+    def tables(self) -> list[str]:
+        """The names of the tables that were measured."""
+        return [name for name in TABLES if self.has(name)]
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        """A row per interval, with the events lost in it."""
+        chosen = np.flatnonzero(self._chosen_intervals)
+        lost = self._columns.lost.iloc[chosen].add_prefix("lost_")
+        return self._with_time(chosen, lost).reset_index(drop=True)
+
+    @property
+    def processes(self) -> pd.DataFrame:
+        """A row per interval and process."""
+        rows = self._columns.processes[self._chosen_processes]
+        return self._with_time(rows.pop("parent").to_numpy(), rows).reset_index(drop=True)
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """A row per interval and finding, as recorded. `evidence` is JSON."""
+        rows = self._columns.findings
+        pids = [0, *self._columns.processes["pid"][self._chosen_processes].unique()]
+        rows = rows[self._chosen_intervals[rows["parent"].to_numpy()] & rows["pid"].isin(pids)]
+        return self._with_time(rows.pop("parent").to_numpy(), rows).reset_index(drop=True)
+
+    def _with_time(self, intervals: NDArray[np.integer[Any]], rows: pd.DataFrame) -> pd.DataFrame:
+        starts = self._starts[intervals]
+        times = {
+            "time": pd.to_datetime(starts, unit="ns", utc=True),
+            "elapsed": (starts - self._starts[0]) / 1e9,
+            "interval_seconds": self._nanos[intervals] / 1e9,
+        }
+        return pd.concat([pd.DataFrame(times, index=rows.index), rows], axis="columns")
+
+    def _rows(self, name: str, where: str | None = None) -> pd.DataFrame:
+        """The table, indexed by row number, which also finds a row's histograms."""
+        schema = table_named(name)
+        self._require(name)
+        rows = self._columns.tables[name]
+        rows = rows[self._chosen_processes[rows["parent"].to_numpy()]]
+        owners = self._columns.processes[["parent", *_PROCESS]].take(rows.pop("parent").to_numpy())
+        owners.index = rows.index
+        for column in schema.columns:
+            if not self.has(f"{name}.{column.name}"):
+                spread = column.name in schema.histograms
+                for label in rows.filter(regex=f"^{column.name}{'_' if spread else '$'}"):
+                    rows[label] = _blank(rows[label])
+        intervals = owners.pop("parent").to_numpy()
+        rows = self._with_time(intervals, pd.concat([owners, rows], axis="columns"))
+        return rows.query(where) if where else rows
+
+    def _require(self, name: str) -> None:
+        for missing in (name.partition(".")[0], name):
+            if why := self.unavailable.get(missing):
+                raise UnavailableError(f"{missing} was not measured in {self.name}: {why}")
+
+
+def _blank(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    nullable = column.astype("Int64") if column.dtype == np.int64 else column
+    return nullable.mask(np.ones(len(column), np.bool_))
