@@ -20,6 +20,7 @@ struct track {
     __u8 is_off;
     __u8 reason;
     __u32 woken_by;
+    __u32 pid, tid;
     struct party waker;
 };
 
@@ -38,8 +39,13 @@ static __noinline struct track *track_of(struct task_struct *task, struct thread
         .is_off = !task->on_cpu,
         .reason = thread->reason,
     };
+    struct track *track = entry_of(&tracks, task, &blank);
 
-    return entry_of(&tracks, task, &blank);
+    if (track && RARELY(!track->tid)) {
+        track->pid = visible_id(ADDRESS(task->group_leader));
+        track->tid = visible_id(ADDRESS(task));
+    }
+    return track;
 }
 
 static __always_inline void *begin_span(enum span_kind kind, __u64 size, __u64 start_ns,
@@ -65,6 +71,16 @@ static __always_inline void describe_party(struct party *party, struct task_stru
 {
     party->pid = visible_id(ADDRESS(task->group_leader));
     party->tid = visible_id(ADDRESS(task));
+    // A reaped thread has given its ids back, and still runs for a moment.
+    if (RARELY(!party->tid)) {
+        __u64 key = ADDRESS(task);
+        struct track *track = bpf_map_lookup_elem(&tracks, &key);
+
+        if (track) {
+            party->pid = track->pid;
+            party->tid = track->tid;
+        }
+    }
     party->role = role;
     party->cpu = task->thread_info.cpu;
     copy_comm(party->comm, task);

@@ -27,7 +27,7 @@ def crowd(scale):
 def check(command, scale):
     with Background(*command) as running:
         snapshot = Snapshot.parse(running.wait(timeout=1800).stdout)
-    ledger, lost = snapshot.together(), snapshot.lost()
+    ledger, lost = snapshot.together(comm="known"), snapshot.lost()
     requests = (2 * 20_000 + 2 * 100 + 2 * 200 + 100) * scale
     counts = {
         "requests": (ledger.total("requests"), requests),

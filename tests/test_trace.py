@@ -82,6 +82,11 @@ def test_a_thread_is_always_in_exactly_one_state(path):
     assert timeline.arrows()[f"{APP}: wake", f"{APP}: running"] > 0
 
 
+def test_a_thread_keeps_its_id_until_its_last_switch(path):
+    timeline = trace(path, "threads n=100 wave=10")
+    assert len(timeline.tracks) == 101 and 0 not in timeline.tracks
+
+
 def test_polls_and_multishot_requests(path):
     requests = trace(path, "recv n=50").of("request", "recv")
     assert [(r.args["path"], r.args["result"]) for r in requests] == [("fast_poll", 1)] * 50
