@@ -1,7 +1,8 @@
 """Runs every load under every tracer, interleaved, and prints what each tracer adds.
 
-A figure is the median over rounds of the difference from the same round's untraced run, with a 95%
-bootstrap interval.
+Time added is the difference between the lower quintiles of the traced and the untraced rounds, since
+whatever else a host does only ever slows a round. Throughput lost is the median over rounds of the
+loss against that round's untraced run. Brackets hold 95% bootstrap intervals.
 """
 
 import argparse
@@ -29,11 +30,15 @@ def measure(load: Load, tracers: Sequence[Tracer], number: int) -> Round:
     return {tracer.name: load.run(tracer) for tracer in random.sample(due, len(due))}
 
 
+def undisturbed(rounds: Sequence[Round], tracer: str) -> float:
+    return sorted(one[tracer] for one in rounds)[len(rounds) // 5]
+
+
 def cost(load: Load, rounds: Sequence[Round], tracer: str) -> float:
     """Nanoseconds added, or percent of throughput lost."""
     if load.is_throughput:
         return statistics.median(100 * (1 - one[NONE] / one[tracer]) for one in rounds)
-    return statistics.median(one[tracer] - one[NONE] for one in rounds)
+    return undisturbed(rounds, tracer) - undisturbed(rounds, NONE)
 
 
 def estimate(
@@ -84,7 +89,7 @@ def main() -> None:
         DATA.unlink()
     for load in loads:
         rounds = results[load.name]
-        untraced = statistics.median(one[NONE] for one in rounds)
+        untraced = undisturbed(rounds, NONE)
         print(f"{load.name}: {untraced:.0f} ns per {load.unit} untraced")
         for tracer in tracers:
             if tracer.name != NONE and tracer.name in rounds[0]:

@@ -1,6 +1,6 @@
-/* Repeats one hot path for `ms` in slices of about a millisecond, and prints the nanoseconds per
- * operation of the slice at the first decile. Unlike a mean, that is barely moved by whatever else
- * the machine or its hypervisor does, and a slice is long enough to include sampled work.
+/* Repeats one hot path for `ms` in slices of about 0.2 ms, and prints the nanoseconds per operation
+ * of the slice that only one in 200 beats. Unlike a mean, that is barely moved by whatever else the
+ * machine or its hypervisor does, and a slice is long enough to include sampled work.
  *
  *   steady nop|cached|getppid|pingpong [batch=1] [ring=plain] [file=] [ms=200] */
 #include <fcntl.h>
@@ -12,7 +12,7 @@
 #include "common/uring.h"
 
 enum {
-    SLICE_NS = 1000000,
+    SLICE_NS = 200000,
     MOST_SLICES = 100000,
     STEPS_PER_CLOCK_READ = 32,
     READ_BYTES = 4096
@@ -108,5 +108,5 @@ int main(int count, char **arguments)
         slices[taken++] = (double)(now - start) / operations;
     } while (now < end && taken < MOST_SLICES);
     qsort(slices, taken, sizeof(*slices), ascending);
-    printf("%.2f\n", slices[taken / 10]);
+    printf("%.2f\n", slices[taken / 200]);
 }
