@@ -1,8 +1,8 @@
 """Runs every load under every tracer, interleaved, and prints what each tracer adds.
 
-Time added is the difference between the lower quintiles of the traced and the untraced rounds, since
-whatever else a host does only ever slows a round. Throughput lost is the median over rounds of the
-loss against that round's untraced run. Brackets hold 95% bootstrap intervals.
+Time added is the difference between the lower quintiles of the traced and the untraced rounds,
+since whatever else a host does only ever slows a round. Throughput lost is the median over rounds
+of the loss against that round's untraced run. Brackets hold 95% bootstrap intervals.
 """
 
 import argparse

@@ -81,7 +81,12 @@ LOADS = [
     Load("getppid", "syscall", partial(steady, "getppid")),
     Load("pingpong", "switch", partial(steady, "pingpong"), isolates_syscalls=True),
     Load("bystander-nop", "request", partial(steady, NOPS, bystander=True)),
-    Load("bystander-getppid", "syscall", partial(steady, "getppid", bystander=True), isolates_syscalls=True),
+    Load(
+        "bystander-getppid",
+        "syscall",
+        partial(steady, "getppid", bystander=True),
+        isolates_syscalls=True,
+    ),
     Load("fio", "read", fio, is_throughput=True),
     Load("valkey", "SET", valkey, is_throughput=True),
 ]

@@ -65,7 +65,8 @@ def write_plans(folder, scenarios):
         else:
             steps = [scenario.before, f"known {scenario.arguments} observe=3", scenario.after]
             body = "\n".join(filter(None, steps))
-            line = f"progress {scenario.name}\n{{ {body}\n}} >{scenario.name}.out 2>{scenario.name}.err"
+            name = scenario.name
+            line = f"progress {name}\n{{ {body}\n}} >{name}.out 2>{name}.err"
         with (folder / ("held.plan" if scenario.held else "command.plan")).open("a") as plan:
             print(line, file=plan)
 

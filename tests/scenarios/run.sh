@@ -4,7 +4,8 @@
 set -eu
 results=$(dirname "$0")
 
-# Shows where the time went, and where a run hung.
+# Shows where the time went, and where a run hung. It is text, so that a plan's shell can have it.
+# shellcheck disable=SC2016
 progress='progress() { read -r seconds _ </proc/uptime; echo "$seconds $1" >&2; }'
 eval "$progress"
 

@@ -27,7 +27,8 @@ enum Artifact {
 
 pub fn run(args: Args) -> Result<u8> {
     match args.artifact {
-        Artifact::Man { directory } => std::fs::create_dir_all(&directory).and_then(|()| clap_mangen::generate_to(Cli::command(), &directory))
+        Artifact::Man { directory } => std::fs::create_dir_all(&directory)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &directory))
             .with_context(|| format!("cannot write man pages into {}", directory.display()))?,
         Artifact::Completions { shell } => {
             // clap_complete panics on a failed write, so it gets a buffer.
