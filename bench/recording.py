@@ -13,15 +13,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import zstandard
+from programs import BUILD, ROOT, URINGTOP, running, wait_for
 
-ROOT = Path(__file__).resolve().parent.parent
-URINGTOP = os.environ.get("URINGTOP", str(ROOT / "build/uringtop"))
-RESP = ROOT / "build/workloads/resp"
+RESP = BUILD / "workloads/resp"
 DAY = 86_400
 # The recorder's level. main() checks that it gives the recorder's size.
 LEVEL = 9
@@ -56,19 +54,11 @@ class Interval:
 
 
 def record_busy_server(path: Path, seconds: int) -> None:
-    with ExitStack() as running:
-
-        def start(*arguments: str) -> subprocess.Popen[str]:
-            process = subprocess.Popen([RESP, *arguments], stdout=subprocess.PIPE, text=True)
-            running.enter_context(process)
-            running.callback(process.terminate)
-            return process
-
-        server = start("serve", "uring", "0")
-        assert server.stdout
-        start("load", server.stdout.readline().rpartition(":")[2].strip(), "50", "0", "0")
-        record = ["record", "-o", str(path), "-n", str(seconds), "-p", str(server.pid)]
-        subprocess.run([URINGTOP, *record], check=True)
+    with running(RESP, "serve", "uring", 0) as server:
+        port = wait_for(server, ":", on_stdout=True).rpartition(":")[2].strip()
+        with running(RESP, "load", port, 50, 0, 0):
+            record = ["record", "-o", str(path), "-n", str(seconds), "-p", str(server.pid)]
+            subprocess.run([URINGTOP, *record], check=True)
 
 
 def stretched(lines: list[str], length: int) -> Iterator[str]:
@@ -128,9 +118,9 @@ def main() -> None:
         columns = ["intervals", "disk MB", "report s", "CPU s", "MB", "load s", "CPU s", "MB"]
         print("".join(f"{column:>11}" for column in columns))
         for length in (DAY // 10, DAY):
-            megabytes = write_recording(path, stretched(lines, length)) / 1e6
+            on_disk = write_recording(path, stretched(lines, length)) / 1e6
             report, load = cost(URINGTOP, "report", path), cost(sys.executable, "-c", LOAD, path)
-            figures = "".join(f"{figure:11.1f}" for figure in (megabytes, *report, *load))
+            figures = "".join(f"{figure:11.1f}" for figure in (on_disk, *report, *load))
             print(f"{length:11}{figures}", flush=True)
         print("".join(f"{target:>11}" for target in ("target", 50, 10, "", 50, 30, "", 1500)))
 

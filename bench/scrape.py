@@ -9,42 +9,17 @@ import argparse
 import contextlib
 import gzip
 import http.client
-import os
 import re
-import signal
 import statistics
-import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from pathlib import Path
 
-BUILD = Path(__file__).resolve().parents[1] / "build"
+from programs import BUILD, URINGTOP, cpu_seconds, megabytes, running, wait_for
+
 CLIENTS = {
     "plain text": {},
     "OpenMetrics, gzip": {"Accept": "application/openmetrics-text", "Accept-Encoding": "gzip"},
 }
-
-
-@contextlib.contextmanager
-def running(*command: str | Path) -> Iterator[subprocess.Popen[str]]:
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, start_new_session=True
-    ) as process:
-        try:
-            yield process
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-
-
-def port_of(exporter: subprocess.Popen[str]) -> int:
-    said = ""
-    for line in exporter.stderr or ():
-        said += line
-        if found := re.search(r"serving http://.*:(\d+)/", line):
-            return int(found[1])
-    sys.exit(f"uringtop did not start:\n{said}")
 
 
 def scrape(port: int, headers: dict[str, str]) -> tuple[float, bytes]:
@@ -65,11 +40,6 @@ def wait_for_groups(port: int, groups: int) -> None:
         time.sleep(0.2)
 
 
-def cpu_seconds(pid: int) -> float:
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
-
-
 def report(client: str, pid: int, port: int, scrapes: int) -> None:
     milliseconds, cpu_milliseconds = [], []
     for _ in range(scrapes):
@@ -88,26 +58,20 @@ def report(client: str, pid: int, port: int, scrapes: int) -> None:
     )
 
 
-def peak_resident_bytes(pid: int) -> int:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--groups", type=int, default=200)
     parser.add_argument("--scrapes", type=int, default=40, help="for each kind of client")
     options = parser.parse_args()
-    uringtop = os.environ.get("URINGTOP", BUILD / "uringtop")
     serve = ("serve", "--listen=127.0.0.1:0", f"--max-groups={options.groups + 100}")
     tenants = ("name=busy", f"copies={options.groups}", "pause_us=100000")
-    with running(uringtop, *serve) as exporter, running(BUILD / "workloads/tenant", *tenants):
-        port = port_of(exporter)
+    with running(URINGTOP, *serve) as exporter, running(BUILD / "workloads/tenant", *tenants):
+        port = int(re.findall(r":(\d+)/", wait_for(exporter, "serving http://"))[0])
         wait_for_groups(port, options.groups)
         print(f"{options.groups} groups, {options.scrapes} scrapes each; targets: 50 ms, 40 MB")
         for client in CLIENTS:
             report(client, exporter.pid, port, options.scrapes)
-        print(f"peak resident      {peak_resident_bytes(exporter.pid) / 1e6:.1f} MB")
+        print(f"peak resident      {megabytes(exporter.pid, 'VmHWM'):.1f} MB")
 
 
 if __name__ == "__main__":

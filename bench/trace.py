@@ -9,15 +9,13 @@ import argparse
 import gzip
 import json
 import os
-import signal
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-BUILD = Path(__file__).resolve().parents[1] / "build"
-URINGTOP = Path(os.environ.get("URINGTOP", BUILD / "uringtop"))
+from programs import BUILD, URINGTOP, running, wait_for
+
 MODES = {
     "JSON": ("trace.json",),
     "gzip": ("trace.json.gz",),
@@ -38,20 +36,17 @@ def read_back(path: Path) -> tuple[int, int]:
 def measure(mode: str, folder: Path, rate: int, seconds: float) -> bool:
     name, *options = MODES[mode]
     path, total = folder / name, int(rate * seconds)
-    command: list[str | Path] = [BUILD / "workloads/paced", f"n={total}", f"rate={rate}"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as load:
-        tracing: list[str | Path] = [URINGTOP, "trace", "-o", path, "-p", str(load.pid), *options]
-        with subprocess.Popen(tracing, stderr=subprocess.PIPE, text=True) as tracer:
-            assert tracer.stderr
-            if "measuring" not in (line := tracer.stderr.readline()):
-                os.kill(load.pid, signal.SIGKILL)
-                sys.exit(line)
-            achieved = float(load.communicate(b"go")[0])
-            ended = time.monotonic()
-            _, status, usage = os.wait4(tracer.pid, 0)
-            finishing = time.monotonic() - ended
-            if status:
-                sys.exit(tracer.stderr.read())
+    with (
+        running(BUILD / "workloads/paced", f"n={total}", f"rate={rate}") as load,
+        running(URINGTOP, "trace", "-o", path, "-p", load.pid, *options) as tracer,
+    ):
+        wait_for(tracer, "measuring")
+        achieved = float(load.communicate("go")[0])
+        ended = time.monotonic()
+        _, status, usage = os.wait4(tracer.pid, 0)
+        finishing = time.monotonic() - ended
+        if status:
+            sys.exit(tracer.communicate()[1])
     requests, dropped = read_back(path)
     print(
         f"{mode:<13}{achieved:>11,.0f}{requests:>11,}{dropped:>9,}"

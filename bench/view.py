@@ -5,36 +5,19 @@ It runs on a pseudo-terminal of 120x40 at the default interval. Run it as root.
 """
 
 import argparse
-import contextlib
 import fcntl
 import os
 import pty
-import re
 import select
-import signal
 import struct
-import subprocess
 import termios
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-BUILD = Path(__file__).resolve().parents[1] / "build"
-URINGTOP = os.environ.get("URINGTOP", str(BUILD / "uringtop"))
+from programs import BUILD, URINGTOP, cpu_seconds, megabytes, running, total_of
+
 WINDOWS = 3
 ALTERNATE_SCREEN = b"\x1b[?1049h"
-
-
-@contextlib.contextmanager
-def running(*command: str | Path, terminal: int = subprocess.DEVNULL) -> Iterator[int]:
-    environment = os.environ | {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8"}
-    with subprocess.Popen(
-        command, stdin=terminal, stdout=terminal, env=environment, start_new_session=True
-    ) as process:
-        try:
-            yield process.pid
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)
 
 
 def drain(screen: int, seconds: float) -> None:
@@ -44,32 +27,29 @@ def drain(screen: int, seconds: float) -> None:
             os.read(screen, 1 << 16)
 
 
-def cpu_seconds(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
-
-
-def figure(path: str, name: str) -> int:
-    return int(re.findall(rf"^{name}\s+(\d+)", Path(path).read_text(), re.M)[0])
+def forks_so_far() -> int:
+    return total_of("processes", Path("/proc/stat").read_text())
 
 
 def measure(title: str, seconds: float, *target: str) -> None:
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
-    with running(URINGTOP, *target, terminal=terminal) as pid:
+    environment = os.environ | {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8"}
+    with running(URINGTOP, *target, stdin=terminal, stdout=terminal, env=environment) as view:
+        pid = view.pid
         started = select.select([screen], [], [], 60)[0]
         if not started or not os.read(screen, 1 << 16).startswith(ALTERNATE_SCREEN):
             raise SystemExit("the view did not start")
         drain(screen, 2)
         print(title)
         for _ in range(WINDOWS):
-            cpu, forks = cpu_seconds(pid), figure("/proc/stat", "processes")
+            cpu, forks = cpu_seconds(pid), forks_so_far()
             drain(screen, seconds)
             share = (cpu_seconds(pid) - cpu) / seconds
-            forks = figure("/proc/stat", "processes") - forks
-            heap = figure(f"/proc/{pid}/status", "RssAnon:") / 1024
-            resident = figure(f"/proc/{pid}/status", "VmRSS:") / 1024
+            forks = forks_so_far() - forks
+            heap, resident = megabytes(pid, "RssAnon"), megabytes(pid, "VmRSS")
             print(
-                f"  {share:6.2%} of a CPU, {resident:.1f} MiB resident ({heap:.1f} heap), "
+                f"  {share:6.2%} of a CPU, {resident:.1f} MB resident ({heap:.1f} heap), "
                 f"{forks / seconds:.0f} forks/s on the host"
             )
 
@@ -79,8 +59,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10, help="length of each window")
     seconds = parser.parse_args().seconds
     server = [str(BUILD / "workloads/pathology"), "epoll-busy-loop", "near=1", "ms=86400000"]
-    with running(*server) as pid:
-        measure("One process", seconds, "-p", str(pid))
+    with running(*server) as process:
+        measure("One process", seconds, "-p", str(process.pid))
     with running("sh", "-c", "while :; do (:); done"):
         measure("Whole host, with churn", seconds)
 

@@ -1,20 +1,16 @@
 """What uringtop itself uses: time to attach, CPU, resident memory and map memory."""
 
 import os
-import re
 import signal
 import statistics
+import subprocess
 import time
 from pathlib import Path
 
-from .programs import BUILD, URINGTOP, cpu_ns, running, wait_for
+from programs import BUILD, URINGTOP, cpu_seconds, megabytes, running, total_of, wait_for
 
 SECONDS = 10
 ATTACHES = 9
-
-
-def total_of(field: str, text: str) -> int:
-    return sum(int(number) for number in re.findall(rf"^{field}:\s*(\d+)", text, re.MULTILINE))
 
 
 def map_bytes(pid: int) -> int:
@@ -32,15 +28,13 @@ def attach_seconds(*target: object) -> float:
 
 def report(title: str, *target: object) -> None:
     attach = statistics.median(attach_seconds(*target) for _ in range(ATTACHES))
-    quietly = ("sh", "-c", 'exec "$@" >/dev/null', "quietly")
-    with running(*quietly, URINGTOP, "--json", *target, stop=signal.SIGINT) as top:
+    with running(URINGTOP, "--json", *target, stdout=subprocess.DEVNULL) as top:
         wait_for(top, "measuring")
         time.sleep(1.5)
-        before = cpu_ns(top.pid)
+        before = cpu_seconds(top.pid)
         time.sleep(SECONDS)
-        share = (cpu_ns(top.pid) - before) / SECONDS / 1e9
-        status = Path(f"/proc/{top.pid}/status").read_text()
-        resident, peak = (total_of(field, status) * 1024 / 1e6 for field in ("VmRSS", "VmHWM"))
+        share = (cpu_seconds(top.pid) - before) / SECONDS
+        resident, peak = megabytes(top.pid, "VmRSS"), megabytes(top.pid, "VmHWM")
         maps = map_bytes(top.pid) / 1e6
     print(
         f"{title}: attaches in {attach:.2f} s, {share:.2%} of a core, "

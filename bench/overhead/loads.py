@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from .programs import BUILD, running, wait_for
+from programs import BUILD, running, wait_for
+
 from .tracers import Tracer
 
 DATA = BUILD / "bench.data"

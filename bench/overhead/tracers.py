@@ -10,8 +10,9 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from programs import ROOT, URINGTOP, running, wait_for
+
 from .floor import SYSCALL_TRACEPOINTS, empty_programs, hot_tracepoints
-from .programs import ROOT, URINGTOP, running, wait_for
 
 NONE, FLOOR, OURS, PEER = "none", "floor", "uringtop", "peer"
 QUIET_FLOOR, QUIET_OURS = "floor, no syscalls", "uringtop, no syscalls"
