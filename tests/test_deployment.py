@@ -3,11 +3,11 @@
 import json
 import re
 import subprocess
-import urllib.request
 
 import pytest
 import yaml
 
+from exporting import open_url
 from harness import BUILD, ROOT, Background, Uringtop, free_port, tool
 
 PACKAGING = ROOT / "packaging"
@@ -56,7 +56,7 @@ def test_the_daemonsets_capabilities_arguments_and_probes_work():
     with Uringtop(*arguments, prefix=confined) as exporter:
         for probe in ("readinessProbe", "livenessProbe"):
             path = CONTAINER[probe]["httpGet"]["path"]
-            with urllib.request.urlopen(f"http://{address}{path}") as response:
+            with open_url(f"http://{address}{path}") as response:
                 assert response.status == 200
         with open(f"/proc/{exporter.pid}/status") as status:
             fields = dict(line.split(":", 1) for line in status)
@@ -88,7 +88,7 @@ def test_the_discovery_job_keeps_the_daemonsets_pods_and_names_their_nodes(tmp_p
     flags = (f"--config.file={path}", f"--web.listen-address={address}", "--storage.tsdb.path=.")
 
     def targets():
-        with urllib.request.urlopen(f"http://{address}/api/v1/targets") as response:
+        with open_url(f"http://{address}/api/v1/targets") as response:
             found = json.load(response)["data"]
         return found if found["activeTargets"] and found["droppedTargets"] else None
 

@@ -102,8 +102,7 @@ def test_the_debs_binary_records_and_the_wheel_reads_it(tmp_path):
     uringtop = tmp_path / "usr/bin/uringtop"
     output(uringtop, "record", "-o", "run.jsonl.zst", "--", *THREE_SLEEPS, cwd=tmp_path, env={})
     summary = output(uringtop, "report", "--json", "run.jsonl.zst", cwd=tmp_path)
-    processes = Snapshot.parse(summary).processes
-    assert sum(process.total("syscalls", name="clock_nanosleep") for process in processes) == 3
+    assert Snapshot.parse(summary).together().total("syscalls", name="clock_nanosleep") == 3
 
     site = tmp_path / "site"
     pip = (sys.executable, "-m", "pip", "install", "--no-deps", "--no-index")

@@ -8,7 +8,7 @@ if [ "${2:-}" = booted ]; then
     dpkg --admindir=/run/dpkg --install "$1"
     echo "after install: $(systemctl is-active uringtop)"
     systemctl enable --now uringtop
-    until wget -qO- http://127.0.0.1:10425/metrics | grep '^uringtop_switches_total.*"systemd"'; do
+    until wget -qO- http://127.0.0.1:10425/metrics | grep '^uringtop_switches_total.*"systemd".*} [1-9]'; do
         systemctl is-active --quiet uringtop
         systemctl daemon-reload
     done
@@ -24,6 +24,7 @@ for units in /etc/systemd/system /usr/lib/systemd/system /usr/lib/systemd/system
     mkdir -p $units
     mount -t tmpfs tmpfs $units
 done
+script=$(realpath "$0") deb=$(realpath "$1")
 cd /etc/systemd/system
 for target in sysinit basic multi-user; do echo '[Unit]' >$target.target; done
 mkdir service.d
@@ -35,7 +36,7 @@ FailureAction=exit-force
 [Service]
 Type=oneshot
 Environment=POLL_DEV=$POLL_DEV PATH=/usr/sbin:/usr/bin:/run/vm/applets
-ExecStart="$0" "$1" booted
+ExecStart="$script" "$deb" booted
 UNIT
 
 trap 'cat /run/log.txt' EXIT
