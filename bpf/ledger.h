@@ -278,6 +278,7 @@ struct options {
     __u32 page_shift;
     __u8 follow_children;
     __u8 track_switches;
+    __u8 track_syscalls;
     __u8 track_rings;
     __u8 drilling; // `trace` or `stacks` is running
     __u8 can_cast;

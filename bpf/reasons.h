@@ -84,8 +84,10 @@ static __always_inline enum reason why_still_runnable(struct task_struct *task,
 {
     int number = syscall_number((struct pt_regs *)bpf_task_pt_regs(task));
     bool yields = options.syscall_reasons[syscall_slot(task, number)] == REASON_YIELD;
+    // The registers still name the call when the thread is preempted on its way out of it.
+    bool has_returned = options.track_syscalls && !thread->in_syscall;
 
-    return yields && thread->role == ROLE_APP ? REASON_YIELD : REASON_PREEMPTED;
+    return yields && !has_returned && thread->role == ROLE_APP ? REASON_YIELD : REASON_PREEMPTED;
 }
 
 static __always_inline bool in_iowait(struct task_struct *task)

@@ -122,6 +122,7 @@ fn configure(
     }
     fixed.page_shift = page_size().ilog2();
     fixed.track_switches = plan.loads("on_switch").into();
+    fixed.track_syscalls = (plan.loads("on_syscall") && plan.loads("on_return")).into();
     fixed.track_rings = plan.loads("on_submit").into();
     fixed.drilling = options.drill.is_some().into();
     fixed.follow_children = options.follow_children.into();
