@@ -16,6 +16,8 @@ from .loads import DATA, LOADS, Load, prepare
 from .tracers import FLOOR, NONE, OURS, PEER, QUIET_FLOOR, QUIET_OURS, Tracer, all_tracers
 
 RESAMPLES = 2000
+# Throughput varies by far more than the few points at stake, so it is run more often.
+EXTRA_THROUGHPUT_ROUNDS = 5
 # Nanoseconds per operation in one round, by tracer.
 Round = dict[str, float]
 
@@ -78,6 +80,7 @@ def main() -> None:
     arguments = parser.parse_args()
     loads = [load for load in LOADS if not arguments.loads or load.name in arguments.loads]
     tracers = [tracer for tracer in all_tracers() if tracer.name not in arguments.skip]
+    quick = [tracer for tracer in tracers if tracer.every == 1]
     results: dict[str, list[Round]] = {load.name: [] for load in loads}
     prepare()
     try:
@@ -85,6 +88,8 @@ def main() -> None:
             print(f"round {number + 1} of {arguments.rounds}", file=sys.stderr)
             for load in loads:
                 results[load.name].append(measure(load, tracers, number))
+                for _ in range(EXTRA_THROUGHPUT_ROUNDS * load.is_throughput):
+                    results[load.name].append(measure(load, quick, number))
     finally:
         DATA.unlink()
     for load in loads:

@@ -48,7 +48,7 @@ def steady(load: str, tracer: Tracer, *, bystander: bool = False) -> float:
 
 def fio(tracer: Tracer) -> float:
     job = "--name=bench --thread --ioengine=io_uring --direct=1 --rw=randread --bs=4k --iodepth=32"
-    timing = "--invalidate=0 --time_based --runtime=700ms --output-format=json"
+    timing = "--invalidate=0 --time_based --runtime=400ms --output-format=json"
     report = gated(tracer, TOOLS / "fio", *job.split(), *timing.split(), f"--filename={DATA}")
     return 1e9 / float(json.loads(report[report.index("{") :])["jobs"][0]["read"]["iops"])
 
@@ -58,7 +58,7 @@ def valkey(tracer: Tracer) -> float:
         listener.bind(("127.0.0.1", 0))
         port = str(listener.getsockname()[1])
     server = (TOOLS / "valkey-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
-    count = "20000" if tracer.name.startswith("strace") else "100000"
+    count = "5000" if tracer.name.startswith("strace") else "35000"
     client = [str(TOOLS / "valkey-benchmark"), "-p", port, "-t", "set", "-n", count, "--csv"]
     with running("taskset", "-c", "0", *server) as process:
         wait_for(process, "Ready to accept", on_stdout=True)
