@@ -10,8 +10,10 @@ export PATH := $(addsuffix :,$(wildcard /usr/lib/rust-1.85/bin))$(PATH):$(HOME)/
 VENV := build/venv/bin
 HOST := $(shell uname -m)-unknown-linux-gnu
 ARM64 := aarch64-unknown-linux-gnu
-# From elfutils 0.189 on, the static libelf needs zstd.
 STATIC := -C target-feature=+crt-static
+# Debian 13's libelf.a uses functions that it does not hold, so there libelf is built from source.
+LIBELF_SYMBOLS = nm "$$(cc -print-file-name=libelf.a)" 2>/dev/null | grep -o '. eu_search_tree_init'
+FEATURES = $(if $(filter U,$(shell $(LIBELF_SYMBOLS) | sort | head -n 1)),--features vendored-libelf)
 SOURCES := Makefile Cargo.toml Cargo.lock $(shell find cli $(wildcard bpf) -type f)
 # Lists the project's files that match the patterns after it.
 FILES := git ls-files --cached --others --exclude-standard --
@@ -28,7 +30,7 @@ build-arm64: build/arm64/uringtop
 
 # Naming the target keeps the static linking away from build scripts and macros.
 build/uringtop: $(SOURCES)
-	RUSTFLAGS='$(STATIC)' cargo build --locked --release --target $(HOST) --target-dir build/cargo
+	RUSTFLAGS='$(STATIC)' cargo build --locked --release $(FEATURES) --target $(HOST) --target-dir build/cargo
 	install -D build/cargo/$(HOST)/release/uringtop $@
 
 build/arm64/uringtop: $(SOURCES)
