@@ -215,6 +215,7 @@ enum record {
     RECORD_PROCESS = 1,
     RECORD_THREAD,
     RECORD_RING,
+    RECORD_RENAME,
     RECORD_NUDGE
 };
 
@@ -242,6 +243,13 @@ struct thread_record {
     __u32 tid;
     __u32 role;
     __u32 cpu;
+    __u8 comm[16];
+};
+
+struct rename_record {
+    __u16 kind;
+    __u16 size;
+    __u32 process;
     __u8 comm[16];
 };
 

@@ -1,4 +1,4 @@
-// The ring buffer that carries rare metadata: process exits and new rings.
+// The ring buffer that carries rare metadata: process exits, renames and new rings.
 #pragma once
 
 #include "base.h"

@@ -89,14 +89,6 @@ static __always_inline void adopt_running(struct task_struct *task)
         nudge_collector();
 }
 
-SEC("tp_btf/task_rename")
-int BPF_PROG(on_rename, struct task_struct *task, const char *name)
-{
-    if (task->pid == task->tgid && is_target_name(name))
-        adopt_running(task);
-    return 0;
-}
-
 SEC("tp_btf/cgroup_attach_task")
 int BPF_PROG(on_cgroup_move, struct cgroup *cgroup, const char *path, struct task_struct *task)
 {

@@ -97,6 +97,27 @@ int BPF_PROG(on_exec, struct task_struct *task)
     return 0;
 }
 
+// The walk reads names before the collector reads counts. Without this record, what a process does
+// just after an exec could be listed under its old name.
+SEC("tp_btf/task_rename")
+int BPF_PROG(on_rename, struct task_struct *task, const char *name)
+{
+    if (task->pid != task->tgid)
+        return 0;
+    struct thread *leader = thread_of(task);
+
+    if (!leader) {
+        if (options.target == TARGET_COMM && is_target_name(name))
+            adopt_running(task);
+        return 0;
+    }
+    struct rename_record record = {RECORD_RENAME, sizeof(record), leader->process};
+
+    bpf_probe_read_kernel_str(record.comm, sizeof(record.comm), name);
+    send_record(&record, sizeof(record));
+    return 0;
+}
+
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task)
 {

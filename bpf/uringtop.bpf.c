@@ -27,5 +27,6 @@ struct {
     struct flight flight;
     struct process_record process_record;
     struct thread_record thread_record;
+    struct rename_record rename_record;
     struct ring ring;
 } bindings;

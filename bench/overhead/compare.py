@@ -16,6 +16,8 @@ from .loads import DATA, LOADS, Load, prepare
 from .tracers import FLOOR, NONE, OURS, PEER, QUIET_FLOOR, QUIET_OURS, Tracer, all_tracers
 
 RESAMPLES = 2000
+# A ratio to a cost below this share of the untraced time would be noise.
+NEGLIGIBLE = 0.02
 # Throughput varies by far more than the few points at stake, so it is run more often.
 EXTRA_THROUGHPUT_ROUNDS = 5
 # Nanoseconds per operation in one round, by tracer.
@@ -64,7 +66,7 @@ def describe(load: Load, rounds: Sequence[Round], tracer: str) -> str:
         if load.is_throughput:
             gap = estimate(rounds, lambda some: cost(load, some, base) - cost(load, some, other), 1)
             line += f"; uringtop loses {gap} points more than the {other}"
-        else:
+        elif cost(load, rounds, other) > NEGLIGIBLE * undisturbed(rounds, NONE):
             ratio = estimate(
                 rounds, lambda some: cost(load, some, base) / (cost(load, some, other) or 1e-9), 2
             )

@@ -76,6 +76,12 @@ impl Account {
         }
     }
 
+    pub fn rename(&mut self, comm: &[u8]) {
+        if let Some(identity) = self.identity.as_mut().filter(|identity| !identity.exited) {
+            identity.comm = Text::from_c_bytes(comm);
+        }
+    }
+
     pub fn note_thread(&mut self, record: &thread_record) {
         if record.cpu_ns > 0 {
             self.open().threads.push(Threads {

@@ -68,6 +68,11 @@ impl Books {
             Record::Thread(record) => {
                 account(&mut self.accounts, record.process, self.now).note_thread(&record)
             }
+            Record::Rename(record) => {
+                if let Some(account) = self.accounts.get_mut(&record.process) {
+                    account.rename(&record.comm);
+                }
+            }
             Record::Ring(record) => {
                 if self.rings.insert(record.id, Ring { record, missed: 0 }).is_none() {
                     account(&mut self.accounts, record.process, self.now).open();

@@ -34,6 +34,7 @@ const SUBMITTED: &[&str] =
 const PROBES: &[Probe] = &[
     probe(Tasks, "sched_process_exit", "on_exit", &[]),
     probe(Tasks, "sched_process_exec", "on_exec", &[]),
+    probe(Tasks, "task_rename", "on_rename", &[]),
     probe(Tasks, "sched_wakeup_new", "on_birth", &[]),
     probe(Tasks, "task_newtask", "on_new_task", &[]),
     probe(Sched, "sched_waking", "on_waking", &["wakeups"]),
@@ -66,11 +67,8 @@ pub struct Plan {
 impl Plan {
     /// `wanted` is empty for all groups.
     pub fn new(kernel: &Kernel, target: &Target, wanted: &[ProbeGroup]) -> Self {
-        let for_target = match target {
-            Target::Comm(_) => Some(probe(Tasks, "task_rename", "on_rename", &[])),
-            Target::Cgroup(_) => Some(probe(Tasks, "cgroup_attach_task", "on_cgroup_move", &[])),
-            _ => None,
-        };
+        let for_target = matches!(target, Target::Cgroup(_))
+            .then(|| probe(Tasks, "cgroup_attach_task", "on_cgroup_move", &[]));
         let variants = PROBES.iter().chain(&for_target).map(|probe| variant_for(kernel, probe));
         let plan = |probe: Probe| {
             let off =

@@ -6,13 +6,14 @@ use anyhow::{Context, Result};
 use libbpf_rs::{Iter, Link};
 
 use super::skeleton::decode;
-use super::skeleton::types::{process_record, record, ring_record, thread_record};
+use super::skeleton::types::{process_record, record, rename_record, ring_record, thread_record};
 use crate::snapshot::Text;
 
 pub enum Record<'a> {
     Process(&'a process_record, Text),
     Thread(thread_record),
     Ring(ring_record),
+    Rename(rename_record),
 }
 
 /// Passes on each whole record in `bytes`, and returns how many bytes they took.
@@ -29,6 +30,7 @@ pub fn parse(bytes: &[u8], take: &mut impl FnMut(Record)) -> usize {
             }
             record::RECORD_THREAD => take(Record::Thread(decode(body))),
             record::RECORD_RING => take(Record::Ring(decode(body))),
+            record::RECORD_RENAME => take(Record::Rename(decode(body))),
             _ => {}
         }
         rest = after;
