@@ -15,6 +15,7 @@ from typing import IO, Self
 from uringtop.experiment import guard
 
 RECORDER_SECONDS = 120
+CPU_READINGS = 50
 
 
 class RunError(Exception):
@@ -44,6 +45,17 @@ def machine_cpu_seconds() -> float:
     with open("/proc/stat") as file:
         user, nice, system, _idle, _iowait, irq, softirq, steal = file.readline().split()[1:9]
     return sum(map(int, (user, nice, system, irq, softirq, steal))) / os.sysconf("SC_CLK_TCK")
+
+
+def _own_cpu_seconds(pid: int) -> float:
+    try:
+        return time.clock_gettime((~pid << 3) | 2)  # as clock_getcpuclockid makes it
+    except OSError:
+        return 0
+
+
+def _reaped_cpu_seconds(pid: int) -> float:
+    return sum(map(int, guard.stat_fields(pid)[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def _read_line(pipe: IO[bytes] | None, timeout: float) -> bytes | None:
@@ -115,11 +127,13 @@ class Command:
 
     def cpu_seconds(self) -> float:
         """CPU time so far of all its processes, their threads and the children they reaped."""
-        total = 0.0
-        for pid in self.pids():
-            with contextlib.suppress(OSError):
-                total += time.clock_gettime((~pid << 3) | 2)  # as clock_getcpuclockid makes it
-                total += sum(map(int, guard.stat_fields(pid)[13:15])) / os.sysconf("SC_CLK_TCK")
+        for _ in range(CPU_READINGS):
+            pids = self.pids()
+            total = sum(map(_reaped_cpu_seconds, [self._guard.pid, *pids]))
+            total += sum(map(_own_cpu_seconds, pids))
+            # The time of a process that was reaped meanwhile is in neither sum, or in both.
+            if all(guard.stat_fields(pid)[:1] not in ([], [b"X"]) for pid in pids):
+                break
         return total
 
 
