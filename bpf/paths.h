@@ -18,19 +18,22 @@ static __always_inline enum request_path path_of_read_write(__u64 request, struc
                                                             int result)
 {
     __u32 io_flags = PEEK(struct kiocb, request, ki_flags);
+    __u64 file = PEEK(struct kiocb, request, ki_filp);
 
     if (!(io_flags & IOCB_DIRECT)) {
         if (io_flags & IOCB_WAITQ || flight->missed_cache)
             return PATH_PAGE_CACHE;
-        return done_at_issue ? PATH_INLINE : PATH_OTHER;
+        if (done_at_issue)
+            return PATH_INLINE;
+        // The wakeup clears IOCB_WAITQ, but a disk's file has no other way to end this late.
+        return result > 0 && is_block_backed(file) ? PATH_PAGE_CACHE : PATH_OTHER;
     }
     if (result <= 0 && !flight->issued_bio)
         return done_at_issue ? PATH_INLINE : PATH_OTHER;
     // Only an IOPOLL ring can poll, and on one, only the block layer can tell whether it did.
     if (ring_flags & IORING_SETUP_IOPOLL)
         return PATH_OTHER;
-    return flight->issued_bio || is_block_backed(PEEK(struct kiocb, request, ki_filp)) ? PATH_IRQ
-                                                                                       : PATH_OTHER;
+    return flight->issued_bio || is_block_backed(file) ? PATH_IRQ : PATH_OTHER;
 }
 
 __noinline int path_of(__u64 request, struct flight *flight, __u32 ring_flags, bool in_batch,

@@ -58,6 +58,12 @@ def test_fio_with_io_uring(fio, options):
     assert_explained(ledger)
 
 
+def test_buffered_reads_that_wait_for_readahead(fio):
+    snapshot = stat("--", *fio(rw="read", direct=0, bs="64k", iodepth=16, loops=4))
+    paths = snapshot.together().by("completions", "path")
+    assert paths["page_cache"] > 0 and "other" not in paths
+
+
 def test_fio_with_libaio(fio):
     ledger, reads = run_fio(fio(ioengine="libaio", iodepth=4))
     assert ledger.total("waits", "submitted", call="aio") == reads["total_ios"]
