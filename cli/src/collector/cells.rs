@@ -81,7 +81,7 @@ impl Cells {
 
 fn decode(tag: u64, detail: u64, values: [u64; 3]) -> Gain {
     let bits =
-        |from: tag_shift, to: tag_shift| (tag >> from.0 & ((1 << (to.0 - from.0)) - 1)) as usize;
+        |from: tag_shift, to: tag_shift| ((tag >> from.0) & ((1 << (to.0 - from.0)) - 1)) as usize;
     Gain {
         process: bits(tag_shift::TAG_PROCESS, tag_shift::TAG_RETIRED) as u32,
         kind: counter(bits(tag_shift::TAG_KIND, tag_shift::TAG_PROCESS) as u32),

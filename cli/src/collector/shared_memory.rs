@@ -1,7 +1,7 @@
 //! BPF memory that the probes write while we read it.
 
 use std::marker::PhantomData;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
@@ -16,7 +16,7 @@ pub struct SharedArray<T> {
 }
 
 impl<T: Copy> SharedArray<T> {
-    pub fn map(map: &(impl MapCore + AsFd)) -> Result<Self> {
+    pub fn map(map: &impl MapCore) -> Result<Self> {
         let slots = map.max_entries() as usize;
         let memory =
             MmapOptions::new().len(slots * size_of::<T>()).map_raw(map.as_fd().as_raw_fd());

@@ -66,7 +66,7 @@ pub fn setup_flags(flags: u32) -> Vec<Text> {
     let name = |bit: usize| {
         SETUP_FLAGS.get(bit).map_or_else(|| format!("BIT_{bit}").into(), |&name| name.into())
     };
-    (0..32).filter(|bit| flags >> bit & 1 == 1).map(name).collect()
+    (0..32).filter(|bit| (flags >> bit) & 1 == 1).map(name).collect()
 }
 
 #[cfg(test)]
@@ -75,6 +75,6 @@ mod tests {
 
     #[test]
     fn flags_are_named_even_when_new() {
-        assert_eq!(setup_flags(1 | 1 << 17 | 1 << 30), ["IOPOLL", "HYBRID_IOPOLL", "BIT_30"]);
+        assert_eq!(setup_flags(1 | (1 << 17) | (1 << 30)), ["IOPOLL", "HYBRID_IOPOLL", "BIT_30"]);
     }
 }

@@ -43,7 +43,7 @@ impl Histogram {
         match duration.0.checked_ilog2() {
             None | Some(0..3) => duration.0 as usize,
             Some(log) => {
-                let bucket = (log as usize - 2) * 8 + (duration.0 >> (log - 3) & 7) as usize;
+                let bucket = (log as usize - 2) * 8 + ((duration.0 >> (log - 3)) & 7) as usize;
                 bucket.min(BUCKETS - 1)
             }
         }
