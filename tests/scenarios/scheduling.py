@@ -71,7 +71,8 @@ def sibling_wakes(outcome):
 def yields(outcome):
     assert outcome.process.total("syscalls", name="sched_yield") == outcome.truth["operations"]
     # The workload cannot tell a yield from a preemption just before or after it.
-    assert 15 <= outcome.process.total("switches", reason="yield") <= 30
+    yields = outcome.process.total("switches", reason="yield")
+    assert 15 <= yields <= outcome.truth["switches_in_calls"]
 
 
 @scenario("spin", "spin ms=50", held=True)

@@ -78,7 +78,9 @@ SCENARIO(yield, "n=20", "sched_yield until n calls gave up the CPU, beside a pro
     for (long left = number("n"); left > 0; calls++) {
         long before = involuntary_switches();
         sched_yield();
-        left -= involuntary_switches() != before;
+        long switches = involuntary_switches() - before;
+        *truth("switches_in_calls") += switches;
+        left -= switches > 0;
     }
     end_helper(bystander);
     return calls;

@@ -59,8 +59,12 @@ fn calls(sample: &Sample, symbols: &mut Symbols) -> Vec<String> {
     };
     let (mut kernel, mut user) = (name_all(&sample.kernel), name_all(&sample.user));
     let is_among = |prefixes: &[&str], name: &str| prefixes.iter().any(|p| name.starts_with(p));
-    if let Some(last) = kernel.iter().take(8).rposition(|name| is_among(TRACING, name)) {
-        kernel.drain(..=last);
+    // Only the innermost probe is this one. A thread can be preempted inside another.
+    let near = &kernel[..kernel.len().min(8)];
+    let first = near.iter().position(|name| name.starts_with("bpf_trace_run"));
+    if let Some(first) = first.or_else(|| near.iter().position(|name| is_among(TRACING, name))) {
+        let ours = kernel[first..].iter().take_while(|name| is_among(TRACING, name)).count();
+        kernel.drain(..first + ours);
     }
     // What an interrupt happened to land on did not cause the wakeup.
     if matches!(sample.cause, Cause::Wakeup(_, Waker::Irq | Waker::Softirq, _)) {
