@@ -44,18 +44,38 @@ static __always_inline void drill_switch_in(void *context, struct task_struct *t
         stacks_switch_in(task, thread, waker);
 }
 
+extern void bpf_preempt_disable(void) __ksym __weak;
+extern void bpf_preempt_enable(void) __ksym __weak;
+
+struct bpf_subprog_info___allows_calls {
+    bool might_sleep : 1;
+} __attribute__((preserve_access_index));
+
+// From 7.0 a probe can be preempted, and the switch would find the thread's track half changed.
+// The field came with the verifier's leave to call global functions while preemption is off.
+#define WITHOUT_PREEMPTION(call)                                                                   \
+    do {                                                                                           \
+        if (bpf_core_field_exists(((struct bpf_subprog_info___allows_calls *)0)->might_sleep)) {   \
+            bpf_preempt_disable();                                                                 \
+            call;                                                                                  \
+            bpf_preempt_enable();                                                                  \
+        } else {                                                                                   \
+            call;                                                                                  \
+        }                                                                                          \
+    } while (0)
+
 static __always_inline void drill_syscall(struct task_struct *task, struct thread *thread,
                                           __u32 slot)
 {
     if (drills(DRILL_TRACE) && drill.keeps_syscall[slot])
-        trace_syscall(task, thread, slot);
+        WITHOUT_PREEMPTION(trace_syscall(task, thread, slot));
 }
 
 static __always_inline void drill_return(struct task_struct *task, struct thread *thread,
                                          __u32 slot, long result)
 {
     if (drills(DRILL_TRACE))
-        trace_return(task, thread, result);
+        WITHOUT_PREEMPTION(trace_return(task, thread, result));
 }
 
 static __always_inline void drill_submit(struct task_struct *task, struct thread *thread,
