@@ -39,6 +39,10 @@ def attach(pid):
     if HEADERS.exists():
         os.environ.setdefault("BCC_KERNEL_SOURCE", str(HEADERS))
     bpf = BPF(text=PROGRAM, cflags=[f"-DTARGET={pid}", "-w"])
+    # Two CPUs that insert the same key at once can lose a count.
+    counts = bpf["counts"]
+    for key in range(-2, 1024):
+        counts[counts.Key(key)] = counts.Leaf(0)
     renamed = b"btf_trace_io_uring_submit_req" in Path("/sys/kernel/btf/vmlinux").read_bytes()
     submit = "io_uring_submit_req" if renamed else "io_uring_submit_sqe"
     hooks = {"sys_enter": "on_syscall", "sched_switch": "on_switch", submit: "on_submit"}
@@ -55,7 +59,7 @@ def main():
     bpf = attach(parser.parse_args().pid)
     print("recount: measuring", file=sys.stderr, flush=True)
     signal.sigwait(endings)
-    counts = {key.value: count.value for key, count in bpf["counts"].items()}
+    counts = {key.value: count.value for key, count in bpf["counts"].items() if count.value}
     totals = {"switches": counts.pop(-1, 0), "submissions": counts.pop(-2, 0)}
     syscalls = {syscall_name(number).decode(): count for number, count in counts.items()}
     print(json.dumps(totals | {"syscalls": syscalls}))

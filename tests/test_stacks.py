@@ -137,7 +137,7 @@ def test_a_missing_symbol_stays_an_address(path, tmp_path):
 
 
 def test_code_without_frame_pointers_gets_no_frames_from_its_data(path, fio):
-    run("stacks", "-o", path, "--reason", "uring_wait", "--", *fio(number_ios=200))
+    run("stacks", "-o", path, "--reason", "uring_wait,sleep", "--", *fio(number_ios=200))
     waits = Stacks(path.read_text()).weights
     assert waits and all(stack.count(";0x") <= 1 for stack in waits)
 
