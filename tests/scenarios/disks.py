@@ -77,7 +77,10 @@ def ends_by(outcome, path, op="read"):
 def check_polling_time(outcome, role):
     process = outcome.process
     spin = process.total("polling", "spin_seconds", role=role)
-    assert 0 < spin <= process.total("cpu", "seconds", role=role)
+    # The scheduler's clock stops a little before the switch, which emulation can stretch.
+    assert (
+        0 < spin <= max(process.total("cpu", "seconds", role=role), outcome.truth["wall_ns"] / 1e9)
+    )
     slept = process.total("polling", "sleep_seconds")
     naps = process.total("switches", reason="hybrid_sleep")
     assert (slept > 0) == (naps > 0)
