@@ -1,48 +1,71 @@
 """Runs every load under every tracer, interleaved, and prints what each tracer adds.
 
-Time added is the difference between the lower quintiles of the traced and the untraced rounds,
-since whatever else a host does only ever slows a round. Throughput lost is the median over rounds
-of the loss against that round's untraced run. Brackets hold 95% bootstrap intervals.
+A load keeps running while the tracers take short turns on it, in random order. A figure is the
+median over rounds of the difference between two turns of one round, so a host whose speed drifts
+slows both alike. Brackets hold 95% bootstrap intervals.
 """
 
 import argparse
+import contextlib
 import os
 import random
 import statistics
 import sys
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 
 from .loads import DATA, LOADS, Load, prepare
-from .tracers import FLOOR, NONE, OURS, PEER, QUIET_FLOOR, QUIET_OURS, Tracer, all_tracers
+from .tracers import FLOOR, NONE, OURS, PEER, QUIET_FLOOR, QUIET_OURS, WHOLE, Tracer, all_tracers
 
 RESAMPLES = 2000
 # A ratio to a cost below this share of the untraced time would be noise.
 NEGLIGIBLE = 0.02
-# Throughput varies by far more than the few points at stake, so it is run more often.
-EXTRA_THROUGHPUT_ROUNDS = 5
+# Each sitting starts the load afresh, so that no one layout of its memory decides the result.
+ROUNDS_PER_SITTING = 20
+# Throughput varies by far more than the few points at stake, so its sittings are this much longer.
+THROUGHPUT_REPEATS = 5
+WARM_UP_SECONDS = 0.6
+SETTLE_SECONDS = 0.003
+COMPARED = {
+    OURS: (OURS, FLOOR),
+    WHOLE: (WHOLE, FLOOR),
+    QUIET_OURS: (QUIET_OURS, QUIET_FLOOR),
+    PEER: (OURS, PEER),
+}
 # Nanoseconds per operation in one round, by tracer.
 Round = dict[str, float]
 
 
-def measure(load: Load, tracers: Sequence[Tracer], number: int) -> Round:
-    due = [
-        tracer
-        for tracer in tracers
-        if number % tracer.every == 0
-        and (load.isolates_syscalls or tracer.name not in (QUIET_FLOOR, QUIET_OURS))
-    ]
-    return {tracer.name: load.run(tracer) for tracer in random.sample(due, len(due))}
+def sitting(load: Load, tracers: Sequence[Tracer], numbers: range) -> Iterator[Round]:
+    if not load.isolates_syscalls:
+        tracers = [tracer for tracer in tracers if tracer.name not in (QUIET_FLOOR, QUIET_OURS)]
+    with load.start() as work, contextlib.ExitStack() as owner:
+        time.sleep(WARM_UP_SECONDS)
+        turns = {tracer.name: tracer.prepare(work.pid, owner) for tracer in tracers}
+
+        def take_turn(name: str) -> float:
+            with turns[name]():
+                time.sleep(SETTLE_SECONDS)
+                return work.pace()
+
+        quick = [tracer.name for tracer in tracers if tracer.every == 1]
+        for number in numbers:
+            due = [tracer.name for tracer in tracers if number % tracer.every == 0]
+            for names in (due, *[quick] * (THROUGHPUT_REPEATS - 1) * load.is_throughput):
+                yield {name: take_turn(name) for name in random.sample(names, len(names))}
 
 
-def undisturbed(rounds: Sequence[Round], tracer: str) -> float:
-    return sorted(one[tracer] for one in rounds)[len(rounds) // 5]
+def untraced(rounds: Sequence[Round]) -> float:
+    return statistics.median(one[NONE] for one in rounds)
 
 
-def cost(load: Load, rounds: Sequence[Round], tracer: str) -> float:
-    """Nanoseconds added, or percent of throughput lost."""
+def cost(load: Load, rounds: Sequence[Round], tracer: str, base: str = NONE) -> float:
+    """Nanoseconds added to `base`, or points of the untraced throughput lost beyond it."""
     if load.is_throughput:
-        return statistics.median(100 * (1 - one[NONE] / one[tracer]) for one in rounds)
-    return undisturbed(rounds, tracer) - undisturbed(rounds, NONE)
+        return statistics.median(
+            100 * one[NONE] * (1 / one[base] - 1 / one[tracer]) for one in rounds
+        )
+    return statistics.median(one[tracer] - one[base] for one in rounds)
 
 
 def estimate(
@@ -57,16 +80,12 @@ def describe(load: Load, rounds: Sequence[Round], tracer: str) -> str:
     rounds = [one for one in rounds if tracer in one]
     unit = "% lost" if load.is_throughput else "ns added"
     line = f"  {tracer:<22} {estimate(rounds, lambda some: cost(load, some, tracer), 1)} {unit}"
-    base, other = {
-        OURS: (OURS, FLOOR),
-        QUIET_OURS: (QUIET_OURS, QUIET_FLOOR),
-        PEER: (OURS, PEER),
-    }.get(tracer, ("", ""))
+    base, other = COMPARED.get(tracer, ("", ""))
     if base in rounds[0] and other in rounds[0]:
         if load.is_throughput:
-            gap = estimate(rounds, lambda some: cost(load, some, base) - cost(load, some, other), 1)
+            gap = estimate(rounds, lambda some: cost(load, some, base, other), 1)
             line += f"; uringtop loses {gap} points more than the {other}"
-        elif cost(load, rounds, other) > NEGLIGIBLE * undisturbed(rounds, NONE):
+        elif cost(load, rounds, other) > NEGLIGIBLE * untraced(rounds):
             ratio = estimate(
                 rounds, lambda some: cost(load, some, base) / (cost(load, some, other) or 1e-9), 2
             )
@@ -76,28 +95,25 @@ def describe(load: Load, rounds: Sequence[Round], tracer: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=int(os.environ.get("ROUNDS", "15")))
+    parser.add_argument("--rounds", type=int, default=int(os.environ.get("ROUNDS", "100")))
     parser.add_argument("--loads", nargs="+", choices=[load.name for load in LOADS])
     parser.add_argument("--skip", nargs="+", default=[], metavar="TRACER", help="such as bcc")
     arguments = parser.parse_args()
     loads = [load for load in LOADS if not arguments.loads or load.name in arguments.loads]
     tracers = [tracer for tracer in all_tracers() if tracer.name not in arguments.skip]
-    quick = [tracer for tracer in tracers if tracer.every == 1]
     results: dict[str, list[Round]] = {load.name: [] for load in loads}
     prepare()
     try:
-        for number in range(arguments.rounds):
-            print(f"round {number + 1} of {arguments.rounds}", file=sys.stderr)
+        for first in range(0, arguments.rounds, ROUNDS_PER_SITTING):
+            numbers = range(first, min(first + ROUNDS_PER_SITTING, arguments.rounds))
+            print(f"rounds {first + 1} to {numbers.stop} of {arguments.rounds}", file=sys.stderr)
             for load in loads:
-                results[load.name].append(measure(load, tracers, number))
-                for _ in range(EXTRA_THROUGHPUT_ROUNDS * load.is_throughput):
-                    results[load.name].append(measure(load, quick, number))
+                results[load.name] += sitting(load, tracers, numbers)
     finally:
         DATA.unlink()
     for load in loads:
         rounds = results[load.name]
-        untraced = undisturbed(rounds, NONE)
-        print(f"{load.name}: {untraced:.0f} ns per {load.unit} untraced")
+        print(f"{load.name}: {untraced(rounds):.0f} ns per {load.unit} untraced")
         for tracer in tracers:
             if tracer.name != NONE and tracer.name in rounds[0]:
                 print(describe(load, rounds, tracer.name))

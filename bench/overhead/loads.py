@@ -1,70 +1,125 @@
-"""The loads. Each runs once under a tracer and returns nanoseconds per operation."""
+"""The loads. Each runs for as long as it is wanted, and can be timed at any moment."""
 
-import json
+import contextlib
+import mmap
 import os
 import socket
 import subprocess
-from collections.abc import Callable
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
-from programs import BUILD, running, wait_for
-
-from .tracers import Tracer
+from programs import BUILD, running, total_of, wait_for
 
 DATA = BUILD / "bench.data"
 TOOLS = BUILD / "tools/bin"
-# Gives the load its PID before it starts, so that a tracer can attach first.
-GATE = ("sh", "-c", 'read -r _; exec "$@"', "gate")
+READ_BYTES = 4096
+TURN_SECONDS = 0.02
+STALLED_SECONDS = 10
+# As in workloads/steady.
+KEPT_SLICES = 4095
+
+
+@dataclass(frozen=True)
+class Work:
+    # The process to trace.
+    pid: int
+    # Takes one turn's reading, in nanoseconds per operation.
+    pace: Callable[[], float]
 
 
 @dataclass(frozen=True)
 class Load:
     name: str
     unit: str
-    run: Callable[[Tracer], float]
+    start: Callable[[], contextlib.AbstractContextManager[Work]]
     # Shown as throughput lost, where the others are time added.
     is_throughput: bool = False
     # Also run with the syscall probes off.
     isolates_syscalls: bool = False
 
 
-def gated(tracer: Tracer, *command: object, bystander: bool = False) -> str:
-    with (
-        running(*GATE, *command) as load,
-        running("sleep", "infinity") as decoy,
-        tracer.tracing((decoy if bystander else load).pid),
-    ):
-        output, errors = load.communicate("\n")
-        if load.returncode:
-            raise SystemExit(f"{command} failed:\n{errors}")
-        return output
+def wait_for_more(count: Callable[[], int], than: int) -> int:
+    """Lets at least one turn pass."""
+    for _ in range(round(STALLED_SECONDS / TURN_SECONDS)):
+        time.sleep(TURN_SECONDS)
+        if (now := count()) > than:
+            return now
+    raise SystemExit(f"the load did nothing for {STALLED_SECONDS} s; see its errors above")
 
 
-def steady(load: str, tracer: Tracer, *, bystander: bool = False) -> float:
-    program = BUILD / "workloads/steady"
-    return float(gated(tracer, program, *load.split(), f"file={DATA}", bystander=bystander))
+def mean_pace(operations: Callable[[], int]) -> float:
+    before, started = operations(), time.perf_counter_ns()
+    done = wait_for_more(operations, before) - before
+    return (time.perf_counter_ns() - started) / done
 
 
-def fio(tracer: Tracer) -> float:
+def undisturbed_pace(words: Sequence[int]) -> float:
+    """The lower decile of a turn's slices, since whatever else a host does only ever slows one."""
+    # The slice under way began before the turn.
+    first = words[0] + 1
+    taken = range(first, wait_for_more(lambda: words[0], first))
+    slices = sorted(words[1 + number % KEPT_SLICES] for number in taken)
+    return slices[len(slices) // 10] / 1000
+
+
+@contextlib.contextmanager
+def steady(load: str) -> Iterator[Work]:
+    # On a disk, writeback would now and then make these pages fault.
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as slices:
+        slices.truncate(8 * (1 + KEPT_SLICES))
+        options = (*load.split(), f"file={DATA}", f"slices={slices.name}")
+        with (
+            mmap.mmap(slices.fileno(), 0) as pages,
+            memoryview(pages).cast("Q") as words,
+            running(BUILD / "workloads/steady", *options, stderr=None) as process,
+        ):
+            yield Work(process.pid, partial(undisturbed_pace, words))
+
+
+@contextlib.contextmanager
+def bystander(load: str) -> Iterator[Work]:
+    with steady(load) as work, running("sleep", "infinity") as decoy:
+        yield Work(decoy.pid, work.pace)
+
+
+@contextlib.contextmanager
+def fio() -> Iterator[Work]:
     job = "--name=bench --thread --ioengine=io_uring --direct=1 --rw=randread --bs=4k --iodepth=32"
-    timing = "--invalidate=0 --time_based --runtime=400ms --output-format=json"
-    report = gated(tracer, TOOLS / "fio", *job.split(), *timing.split(), f"--filename={DATA}")
-    return 1e9 / float(json.loads(report[report.index("{") :])["jobs"][0]["read"]["iops"])
+    command = (TOOLS / "fio", *job.split(), "--invalidate=0", "--time_based", "--runtime=1h")
+    with running(*command, f"--filename={DATA}", stderr=None) as process:
+        io = Path(f"/proc/{process.pid}/io")
+
+        def reads() -> int:
+            return total_of("read_bytes", io.read_text()) // READ_BYTES
+
+        yield Work(process.pid, partial(mean_pace, reads))
 
 
-def valkey(tracer: Tracer) -> float:
+@contextlib.contextmanager
+def valkey() -> Iterator[Work]:
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
-        port = str(listener.getsockname()[1])
+        port = listener.getsockname()[1]
     server = (TOOLS / "valkey-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
-    count = "5000" if tracer.name.startswith("strace") else "35000"
-    client = [str(TOOLS / "valkey-benchmark"), "-p", port, "-t", "set", "-n", count, "--csv"]
+    client = (TOOLS / "valkey-benchmark", "-p", port, "-t", "set", "-n", 2 * 10**9, "--csv")
     with running("taskset", "-c", "0", *server) as process:
         wait_for(process, "Ready to accept", on_stdout=True)
-        with tracer.tracing(process.pid):
-            table = subprocess.check_output(["taskset", "-c", "1", *client], text=True)
-    return 1e9 / float(table.splitlines()[-1].split(",")[1].strip('"'))
+        with (
+            running("taskset", "-c", "1", *client, stdout=subprocess.DEVNULL),
+            socket.create_connection(("127.0.0.1", port)) as connection,
+            connection.makefile("rb") as replies,
+        ):
+
+            def commands() -> int:
+                connection.sendall(b"INFO stats\r\n")
+                stats = replies.read(int(replies.readline()[1:]) + 2).decode()
+                return total_of("total_commands_processed", stats.replace(":", " "))
+
+            yield Work(process.pid, partial(mean_pace, commands))
 
 
 def prepare() -> None:
@@ -81,13 +136,8 @@ LOADS = [
     Load("sqpoll", "request", partial(steady, f"{NOPS} ring=sqpoll")),
     Load("getppid", "syscall", partial(steady, "getppid")),
     Load("pingpong", "switch", partial(steady, "pingpong"), isolates_syscalls=True),
-    Load("bystander-nop", "request", partial(steady, NOPS, bystander=True)),
-    Load(
-        "bystander-getppid",
-        "syscall",
-        partial(steady, "getppid", bystander=True),
-        isolates_syscalls=True,
-    ),
+    Load("bystander-nop", "request", partial(bystander, NOPS)),
+    Load("bystander-getppid", "syscall", partial(bystander, "getppid"), isolates_syscalls=True),
     Load("fio", "read", fio, is_throughput=True),
     Load("valkey", "SET", valkey, is_throughput=True),
 ]

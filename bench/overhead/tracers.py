@@ -1,4 +1,4 @@
-"""The tracers under comparison. Each is a context in which one process is being traced."""
+"""The tracers under comparison. Each is made ready for one process, and then traces it in turns."""
 
 import contextlib
 import json
@@ -7,34 +7,58 @@ import shlex
 import signal
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from programs import ROOT, URINGTOP, running, wait_for
 
-from .floor import SYSCALL_TRACEPOINTS, empty_programs, hot_tracepoints
+from . import bpf
 
-NONE, FLOOR, OURS, PEER = "none", "floor", "uringtop", "peer"
+NONE, FLOOR, OURS, WHOLE, PEER = "none", "floor", "uringtop", "uringtop, as a process", "peer"
 QUIET_FLOOR, QUIET_OURS = "floor, no syscalls", "uringtop, no syscalls"
 PEER_ATTACH_SECONDS = float(os.environ.get("PEER_ATTACH_SECONDS", "1"))
+SYSCALL_TRACEPOINTS = ("sys_enter", "sys_exit")
+
+Turn = Callable[[], contextlib.AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
 class Tracer:
     name: str
-    tracing: Callable[[int], contextlib.AbstractContextManager[object]]
-    # Slow to start or to run under, and so far from the rest that a few rounds place it.
+    # Takes the PID, and the owner of whatever has to last between turns.
+    prepare: Callable[[int, contextlib.ExitStack], Turn]
+    # Slow to start or to run under, so it takes its turn only in one round of this many.
     every: int = 1
 
 
+def tracepoints_but_syscalls() -> list[str]:
+    renamed = b"btf_trace_io_uring_submit_req" in Path("/sys/kernel/btf/vmlinux").read_bytes()
+    submit = "io_uring_submit_req" if renamed else "io_uring_submit_sqe"
+    scheduler, block = ("sched_switch", "sched_waking"), ("block_getrq", "block_rq_complete")
+    return ["io_uring_complete", submit, *scheduler, *block]
+
+
+def floor(tracepoints: Sequence[str], _: int, owner: contextlib.ExitStack) -> Turn:
+    """Empty programs on the hot tracepoints: the least that any tracer of them can cost."""
+    return partial(bpf.attached, [bpf.empty_program(name, owner) for name in tracepoints])
+
+
+def probes(options: Sequence[str], pid: int, owner: contextlib.ExitStack) -> Turn:
+    """The programs and maps of a real run, kept so that a turn can start within milliseconds."""
+    command = (URINGTOP, "stat", "-o", os.devnull, "-p", pid, *options)
+    with running(*command, stop=signal.SIGINT) as process:
+        wait_for(process, "measuring")
+        return partial(bpf.attached, bpf.programs_of(process.pid, owner))
+
+
 @contextlib.contextmanager
-def uringtop(pid: int, *options: str) -> Iterator[None]:
+def uringtop(pid: int) -> Iterator[None]:
     with tempfile.TemporaryDirectory() as folder:
-        command = (URINGTOP, "stat", "--json", "-o", f"{folder}/run.json", "-p", pid, *options)
-        with running(*command, stop=signal.SIGINT) as process:
-            wait_for(process, "measuring")
+        with announcing("measuring", URINGTOP, "stat", "--json", "-o", f"{folder}/run", "-p", pid):
             yield
-        with open(f"{folder}/run.json") as result:
+        with open(f"{folder}/run") as result:
             lost = {cause: count for cause, count in json.load(result)["lost"].items() if count}
     if lost:
         print(f"uringtop lost events: {lost}")
@@ -56,21 +80,27 @@ def peer(pid: int) -> Iterator[None]:
     ) as process:
         time.sleep(PEER_ATTACH_SECONDS)
         if process.poll() is not None:
-            raise SystemExit(f"PEER ended before the load began:\n{process.communicate()[1]}")
+            raise SystemExit(f"PEER ended before its turn:\n{process.communicate()[1]}")
         yield
 
 
+def started_each_turn(
+    name: str, tracing: Callable[[int], contextlib.AbstractContextManager[object]], every: int
+) -> Tracer:
+    return Tracer(name, lambda pid, _: partial(tracing, pid), every)
+
+
 def all_tracers() -> list[Tracer]:
-    hot = hot_tracepoints()
-    quiet = [tracepoint for tracepoint in hot if tracepoint not in SYSCALL_TRACEPOINTS]
+    quiet = tracepoints_but_syscalls()
     recount = ("/usr/bin/python3", ROOT / "tests/recount_bcc.py")
     return [
-        Tracer(NONE, lambda _: contextlib.nullcontext()),
-        Tracer(FLOOR, lambda _: empty_programs(hot)),
-        Tracer(OURS, uringtop),
-        Tracer(QUIET_FLOOR, lambda _: empty_programs(quiet)),
-        Tracer(QUIET_OURS, lambda pid: uringtop(pid, "--probes", "sched,uring,block")),
-        Tracer("bcc", lambda pid: announcing("measuring", *recount, pid), every=5),
-        Tracer("strace -c", lambda pid: announcing("attached", "strace", "-cfp", pid), every=5),
-        *([Tracer(PEER, peer, every=2)] if os.environ.get("PEER") else []),
+        started_each_turn(NONE, lambda _: contextlib.nullcontext(), 1),
+        Tracer(FLOOR, partial(floor, [*quiet, *SYSCALL_TRACEPOINTS])),
+        Tracer(OURS, partial(probes, ())),
+        Tracer(QUIET_FLOOR, partial(floor, quiet)),
+        Tracer(QUIET_OURS, partial(probes, ("--probes", "sched,uring,block"))),
+        started_each_turn(WHOLE, uringtop, 10),
+        started_each_turn("bcc", partial(announcing, "measuring", *recount), 40),
+        started_each_turn("strace -c", partial(announcing, "attached", "strace", "-cfp"), 40),
+        *([started_each_turn(PEER, peer, 10)] if os.environ.get("PEER") else []),
     ]

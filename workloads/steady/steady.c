@@ -1,11 +1,12 @@
-/* Repeats one hot path for `ms` in slices of about 0.2 ms, and prints the nanoseconds per operation
- * of the slice that only one in 200 beats. Unlike a mean, that is barely moved by whatever else the
- * machine or its hypervisor does, and a slice is long enough to include sampled work.
+/* Repeats one hot path until it is killed. It times slices of about 0.2 ms, and keeps the latest in
+ * the file `slices`, where reading them does not disturb the work. A slice is short enough to often
+ * escape whatever else the machine or its hypervisor does, and long enough to include sampled work.
  *
- *   steady nop|cached|getppid|pingpong [batch=1] [ring=plain] [file=] [ms=200] */
+ *   steady nop|cached|getppid|pingpong slices=FILE [batch=1] [ring=plain] [file=] */
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,9 +14,14 @@
 
 enum {
     SLICE_NS = 200000,
-    MOST_SLICES = 100000,
+    KEPT_SLICES = 4095,
     STEPS_PER_CLOCK_READ = 32,
     READ_BYTES = 4096
+};
+
+struct slices {
+    uint64_t taken;
+    uint64_t picoseconds_per_operation[KEPT_SLICES];
 };
 
 static struct io_uring ring;
@@ -72,17 +78,19 @@ static void start_echo_on_this_cpu(void)
     URING(-pthread_create(&thread, NULL, echo, NULL));
 }
 
-static int ascending(const void *left, const void *right)
+static volatile struct slices *map_slices(const char *path)
 {
-    return (*(double *)left > *(double *)right) - (*(double *)left < *(double *)right);
+    int descriptor = SYS(open(path, O_RDWR));
+    void *slices = mmap(NULL, sizeof(struct slices), PROT_WRITE, MAP_SHARED, descriptor, 0);
+
+    SYS(slices == MAP_FAILED ? -1 : 0);
+    return slices;
 }
 
 int main(int count, char **arguments)
 {
-    static double slices[MOST_SLICES];
     const char *load = count > 1 ? arguments[1] : "";
     long (*step)(void) = submit_batch;
-    size_t taken = 0;
 
     batch = number_option(arguments, "batch", 1);
     buffer = page_aligned(READ_BYTES);
@@ -99,14 +107,14 @@ int main(int count, char **arguments)
     } else {
         errx(2, "give nop, cached, getppid or pingpong");
     }
-    uint64_t now = now_ns(), end = now + number_option(arguments, "ms", 200) * 1000000;
-    do {
+    volatile struct slices *slices = map_slices(text_option(arguments, "slices", ""));
+
+    for (uint64_t now = now_ns();; slices->taken++) {
         uint64_t start = now, operations = 0;
         while ((now = now_ns()) - start < SLICE_NS || !operations)
             for (int i = 0; i < STEPS_PER_CLOCK_READ; i++)
                 operations += step();
-        slices[taken++] = (double)(now - start) / operations;
-    } while (now < end && taken < MOST_SLICES);
-    qsort(slices, taken, sizeof(*slices), ascending);
-    printf("%.2f\n", slices[taken / 200]);
+        slices->picoseconds_per_operation[slices->taken % KEPT_SLICES] =
+            (now - start) * 1000 / operations;
+    }
 }

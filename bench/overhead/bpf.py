@@ -1,0 +1,61 @@
+"""Just enough of bpf(2) to hold programs, and to attach them for a moment."""
+
+import contextlib
+import ctypes
+import os
+import platform
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from programs import total_of
+
+SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
+PROG_LOAD, PROG_GET_FD_BY_ID, RAW_TRACEPOINT_OPEN = 5, 13, 17
+TYPE_RAW_TRACEPOINT = 17
+RETURN_ZERO = struct.pack("<QQ", 0xB7, 0x95)
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+@dataclass(frozen=True)
+class Program:
+    descriptor: int
+    # None if the program was loaded for one tracepoint, and so names its own.
+    tracepoint: str | None = None
+
+
+def bpf(command: int, attributes: bytes, owner: contextlib.ExitStack) -> int:
+    """Returns a descriptor, which `owner` closes."""
+    descriptor: int = libc.syscall(SYS_BPF, command, attributes, len(attributes))
+    if descriptor < 0:
+        raise SystemExit(f"bpf(): {os.strerror(ctypes.get_errno())}; run the benchmark as root")
+    owner.callback(os.close, descriptor)
+    return descriptor
+
+
+def empty_program(tracepoint: str, owner: contextlib.ExitStack) -> Program:
+    code, licence = ctypes.create_string_buffer(RETURN_ZERO), ctypes.create_string_buffer(b"GPL")
+    load = struct.pack("IIQQ", TYPE_RAW_TRACEPOINT, 2, *map(ctypes.addressof, (code, licence)))
+    return Program(bpf(PROG_LOAD, load, owner), tracepoint)
+
+
+def programs_of(pid: int, owner: contextlib.ExitStack) -> list[Program]:
+    """What a process has on tracepoints, in its order. They and their maps then outlive it."""
+    descriptors = (path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    links = [text for text in descriptors if re.search(r"link_type:\s+raw_tracepoint", text)]
+    links.sort(key=lambda text: total_of("link_id", text))
+    ids = (struct.pack("I", total_of("prog_id", text)) for text in links)
+    return [Program(bpf(PROG_GET_FD_BY_ID, program_id, owner)) for program_id in ids]
+
+
+@contextlib.contextmanager
+def attached(programs: Sequence[Program]) -> Iterator[None]:
+    with contextlib.ExitStack() as links:
+        for program in programs:
+            name = ctypes.create_string_buffer((program.tracepoint or "").encode())
+            address = ctypes.addressof(name) if program.tracepoint else 0
+            bpf(RAW_TRACEPOINT_OPEN, struct.pack("QI", address, program.descriptor), links)
+        yield
