@@ -15,7 +15,7 @@ static __always_inline void note_bio_of_request(struct thread *thread, struct bi
     if (!flight || flight->process != thread->process || flight->flags ||
         !(options.op_traits[flight->op] & OP_READ_WRITE))
         return;
-    flight->issued_bio = true;
+    flight->bio |= BIO_ISSUED;
     if (PEEK(struct kiocb, request, ki_flags) & IOCB_DIRECT)
         return;
     // Readahead of later pages keeps nobody waiting.
@@ -23,7 +23,7 @@ static __always_inline void note_bio_of_request(struct thread *thread, struct bi
 
     if (page && PEEK(struct folio, page, index) << options.page_shift <=
                     PEEK(struct kiocb, request, ki_pos))
-        flight->missed_cache = true;
+        flight->bio |= BIO_MISSED_CACHE;
 }
 
 // Fires in the issuer's context for each bio that starts a request of its own.
@@ -46,7 +46,6 @@ int BPF_PROG(on_block_request, struct bio *bio)
     if (flight) {
         flight->process = thread->process;
         flight->flags = FLIGHT_BIO;
-        flight->submitted_jiffies = bpf_jiffies64();
     }
     note_bio_of_request(thread, READ_ONLY(bio));
     if (RARELY(thread->spinning_since) && thread->role == ROLE_APP)
@@ -85,18 +84,23 @@ static __always_inline void mark_request_of_bio(__u64 bio, __u32 how)
 }
 
 // Returns the process that issued the bio, or zero.
-__noinline __u32 finish_bio(__u64 bio, __u32 how)
+static __always_inline __u32 end_bio(__u64 bio)
 {
     struct flight *flight = find_flight(bio);
-    __u32 process = 0;
 
-    if (flight && flight->flags & FLIGHT_BIO) {
-        process = flight->process;
-        end_flight(bio);
-    }
+    if (!flight || !(flight->flags & FLIGHT_BIO))
+        return 0;
+    __u32 process = flight->process;
+
+    end_flight(bio);
+    return process;
+}
+
+__noinline __u32 finish_bio(__u64 bio, __u32 how)
+{
     if (settled.any_iopoll)
         mark_request_of_bio(bio, how);
-    return process;
+    return end_bio(bio);
 }
 
 struct bio_walk {
@@ -123,9 +127,13 @@ int BPF_PROG(on_block_done, struct request *request)
     __u32 operation = request->cmd_flags & REQ_OP_MASK;
     struct bio_walk walk = {.bio = ADDRESS(request->bio), .how = how};
 
-    if (operation == REQ_OP_DRV_IN || operation == REQ_OP_DRV_OUT)
+    if (RARELY(operation == REQ_OP_DRV_IN || operation == REQ_OP_DRV_OUT))
         walk.process = mark_request(ADDRESS(request->end_io_data), how);
-    else if (walk.bio)
+    else if (!walk.bio)
+        return 0;
+    else if (!RARELY(settled.any_iopoll || PEEK(struct bio, walk.bio, bi_next)))
+        walk.process = end_bio(walk.bio);
+    else
         bpf_loop(MAX_MERGED_BIOS, finish_merged_bio, &walk, 0);
     if (walk.process)
         add(tag(walk.process, COUNTER_DISK, how, 0, 0), 0, 1, 0, 0);

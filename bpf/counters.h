@@ -69,8 +69,9 @@ static __always_inline struct cell *cell_for(__u64 tag, __u64 detail)
 {
     __u32 index = cell_index(bpf_get_smp_processor_id(), tag, detail, 0);
     struct cell *cell = bpf_map_lookup_elem(&cells, &index);
+    bool has_detail = !__builtin_constant_p(detail) || detail;
 
-    if (RARELY(!cell || cell->tag != tag || cell->detail != detail)) {
+    if (RARELY(!cell || cell->tag != tag || (has_detail && cell->detail != detail))) {
         index = claim_cell(tag, detail);
         cell = bpf_map_lookup_elem(&cells, &index);
     }

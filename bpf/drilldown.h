@@ -47,10 +47,6 @@ static __always_inline void drill_switch_in(void *context, struct task_struct *t
 extern void bpf_preempt_disable(void) __ksym __weak;
 extern void bpf_preempt_enable(void) __ksym __weak;
 
-struct bpf_subprog_info___allows_calls {
-    bool might_sleep : 1;
-} __attribute__((preserve_access_index));
-
 // From 7.0 a probe can be preempted, and the switch would find the thread's track half changed.
 // The field came with the verifier's leave to call global functions while preemption is off.
 #define WITHOUT_PREEMPTION(call)                                                                   \

@@ -19,7 +19,15 @@ static __always_inline bool is_collector(struct task_struct *task)
     return (__u32)task->tgid == settled.own_tgid;
 }
 
-// A thread's entry in a table keyed by task, made from `blank` if it is the first.
+// A thread's entry in a table keyed by task, or NULL.
+static __always_inline void *find_entry(void *table, struct task_struct *task)
+{
+    __u64 key = ADDRESS(task);
+
+    return bpf_map_lookup_elem(table, &key);
+}
+
+// The same, made from `blank` if there is none.
 static __always_inline void *entry_of(void *table, struct task_struct *task, const void *blank)
 {
     __u64 key = ADDRESS(task);

@@ -45,7 +45,7 @@ static __always_inline __u64 superblock_of(__u64 file)
     return PEEK(struct inode, inode, i_sb);
 }
 
-__noinline int kind_of_file(__u64 file)
+static __always_inline enum file_kind kind_of_file_inline(__u64 file)
 {
     if (!file)
         return FILE_NONE;
@@ -66,6 +66,12 @@ __noinline int kind_of_file(__u64 file)
     return PEEK(struct super_block, superblock, s_magic) == ANON_INODE_FS_MAGIC
                ? FILE_ANON
                : FILE_ON_FILESYSTEM;
+}
+
+// For all but the hottest callers: a global function is verified once for each program.
+__noinline int kind_of_file(__u64 file)
+{
+    return kind_of_file_inline(file);
 }
 
 // The first eight characters of the filesystem's name.

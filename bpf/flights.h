@@ -32,9 +32,9 @@ static __always_inline struct flight *find_flight(__u64 address)
 {
     struct flight *slot = home_slot(address);
 
-    if (slot && (slot->address & ~EVICTABLE) == address)
+    if (!slot || (slot->address & ~EVICTABLE) == address)
         return slot;
-    return settled.any_spilled ? bpf_map_lookup_elem(&spilled_flights, &address) : NULL;
+    return RARELY(slot->has_spilled) ? bpf_map_lookup_elem(&spilled_flights, &address) : NULL;
 }
 
 __noinline int spill(__u64 address)
@@ -62,11 +62,12 @@ static __always_inline struct flight *begin_flight(__u64 address, bool evictable
                                                        address | evictable) != occupant)) {
         if (evictable)
             return NULL;
+        flight->has_spilled = true;
         spill(address);
         return bpf_map_lookup_elem(&spilled_flights, &address);
     }
     flight->submitted_ns = 0;
-    flight->punted = flight->polled = flight->disk = flight->issued_bio = flight->missed_cache = 0;
+    flight->punted = flight->polled = flight->disk = flight->bio = 0;
     return flight;
 }
 

@@ -309,6 +309,7 @@ struct mm_struct {
 struct vm_area_struct {
     unsigned long vm_start;
     unsigned long vm_end;
+    unsigned long vm_flags;
     unsigned long vm_pgoff;
     struct file *vm_file;
 };
@@ -432,6 +433,10 @@ struct bpf_iter__task {
 struct bpf_iter__task_file {
     struct task_struct *task;
     struct file *file;
+};
+
+struct bpf_subprog_info___allows_calls {
+    bool might_sleep : 1;
 };
 
 #pragma clang attribute pop

@@ -191,6 +191,11 @@ enum flight_flag {
     FLIGHT_BIO = 8,
 };
 
+enum bio_evidence {
+    BIO_ISSUED = 1,
+    BIO_MISSED_CACHE = 2,
+};
+
 // A request, or a bio, between submission and completion. It fills one cache line.
 struct flight {
     __u64 address;      // zero when free; the low bit marks a request that may post no CQE
@@ -205,9 +210,9 @@ struct flight {
     // Evidence has a byte each, because different CPUs write it without a lock.
     __u8 punted;
     __u8 polled;
-    __u8 disk; // enum disk + 1
-    __u8 issued_bio;
-    __u8 missed_cache;
+    __u8 disk;        // enum disk + 1
+    __u8 bio;         // enum bio_evidence
+    __u8 has_spilled; // of the slot: an address that leads here was once put in the hash
     __u64 spare[3];
 };
 
@@ -282,6 +287,7 @@ struct options {
     __u32 cgroup_hierarchy;
     __u32 cells_per_cpu;
     __u32 flight_slots;
+    __u32 seats;
     __u32 timed_per_tick; // zero times everything
     __u32 page_shift;
     __u8 follow_children;

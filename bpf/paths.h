@@ -21,19 +21,19 @@ static __always_inline enum request_path path_of_read_write(__u64 request, struc
     __u64 file = PEEK(struct kiocb, request, ki_filp);
 
     if (!(io_flags & IOCB_DIRECT)) {
-        if (io_flags & IOCB_WAITQ || flight->missed_cache)
+        if (io_flags & IOCB_WAITQ || flight->bio & BIO_MISSED_CACHE)
             return PATH_PAGE_CACHE;
         if (done_at_issue)
             return PATH_INLINE;
         // The wakeup clears IOCB_WAITQ, but a disk's file has no other way to end this late.
         return result > 0 && is_block_backed(file) ? PATH_PAGE_CACHE : PATH_OTHER;
     }
-    if (result <= 0 && !flight->issued_bio)
+    if (result <= 0 && !flight->bio)
         return done_at_issue ? PATH_INLINE : PATH_OTHER;
     // Only an IOPOLL ring can poll, and on one, only the block layer can tell whether it did.
     if (ring_flags & IORING_SETUP_IOPOLL)
         return PATH_OTHER;
-    return flight->issued_bio || is_block_backed(file) ? PATH_IRQ : PATH_OTHER;
+    return flight->bio || is_block_backed(file) ? PATH_IRQ : PATH_OTHER;
 }
 
 __noinline int path_of(__u64 request, struct flight *flight, __u32 ring_flags, bool in_batch,
@@ -72,5 +72,5 @@ __noinline int path_of(__u64 request, struct flight *flight, __u32 ring_flags, b
 
 static __always_inline bool has_evidence(struct flight *flight)
 {
-    return flight->flags | flight->punted | flight->polled | flight->disk | flight->issued_bio;
+    return flight->flags | flight->punted | flight->polled | flight->disk | flight->bio;
 }

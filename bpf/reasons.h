@@ -2,8 +2,17 @@
 #pragma once
 
 #include "arch.h"
-#include "current.h"
 #include "files.h"
+#include "threads.h"
+
+// The registers that the thread had when it entered the kernel.
+static __always_inline struct pt_regs *user_registers(struct task_struct *task)
+{
+    if (!options.can_cast)
+        return (struct pt_regs *)bpf_task_pt_regs(task);
+    return READ_ONLY(
+        (struct pt_regs *)(ADDRESS(READ_ONLY(task)->stack) + settled.registers_offset));
+}
 
 // The request that an iou-wrk thread is working on, or zero.
 static __always_inline __u64 request_of_worker(struct task_struct *task)
@@ -16,7 +25,7 @@ static __always_inline __u64 request_of_worker(struct task_struct *task)
 
 static __always_inline enum reason reason_to_wait_on(__u64 file, bool uninterruptible)
 {
-    switch (kind_of_file(file)) {
+    switch (kind_of_file_inline(file)) {
     case FILE_SOCKET:
         return uninterruptible ? REASON_LOCK : REASON_SOCKET;
     case FILE_PIPE:
@@ -58,7 +67,7 @@ static __always_inline enum reason why_asleep(struct task_struct *task, struct t
     if (thread->role != ROLE_APP)
         return why_kernel_thread_sleeps(task, thread, uninterruptible, iowait);
 
-    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    struct pt_regs *regs = user_registers(task);
     int number = syscall_number(regs);
 
     if (number < 0)
@@ -82,7 +91,7 @@ static __always_inline enum reason why_asleep(struct task_struct *task, struct t
 static __always_inline enum reason why_still_runnable(struct task_struct *task,
                                                       struct thread *thread)
 {
-    int number = syscall_number((struct pt_regs *)bpf_task_pt_regs(task));
+    int number = syscall_number(user_registers(task));
     bool yields = options.syscall_reasons[syscall_slot(task, number)] == REASON_YIELD;
     // The registers still name the call when the thread is preempted on its way out of it.
     bool has_returned = options.track_syscalls && !thread->in_syscall;

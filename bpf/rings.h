@@ -1,8 +1,8 @@
 // Rings: a serial number for each, found at creation, at attach or at first use.
 #pragma once
 
-#include "current.h"
 #include "files.h"
+#include "threads.h"
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);

@@ -4,6 +4,7 @@
 #include "drilldown.h"
 #include "reasons.h"
 #include "spinning.h"
+#include "usage.h"
 
 #define PARKED_WAKERS 1024
 
@@ -102,10 +103,11 @@ static __always_inline __u64 last_arrival(struct task_struct *task)
 }
 
 static __always_inline void switch_out(void *context, struct task_struct *task,
-                                       struct thread *thread, bool preempted, __u32 state)
+                                       struct thread *thread, bool preempted, __u32 state,
+                                       __u64 now)
 {
     // The state can read as running for a switch that the kernel counts as voluntary.
-    __u64 voluntary_switches = task->nvcsw, switches = voluntary_switches + task->nivcsw;
+    __u32 voluntary_switches = task->nvcsw, switches = voluntary_switches + task->nivcsw;
     bool voluntary = voluntary_switches != thread->voluntary_switches;
     bool iowait = voluntary && in_iowait(task);
     enum reason reason;
@@ -117,7 +119,7 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
     if (RARELY(switches - thread->switches > 1 && thread->has_switched))
         lose(LOST_SWITCHES, switches - thread->switches - 1);
     // Without sighand the thread is reaped, and the kernel's totals for the process no longer grow.
-    if (RARELY(state & TASK_DEAD || !READ_ONLY(task)->sighand))
+    if (RARELY(task->flags & PF_EXITING) && (state & TASK_DEAD || !READ_ONLY(task)->sighand))
         reason = REASON_EXIT;
     else if (voluntary)
         reason = why_asleep(task, thread, state, iowait);
@@ -130,7 +132,7 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
     thread->reason = reason;
     thread->iowait = iowait;
     thread->expects_waker = voluntary && task->__state;
-    thread->off_cpu_since = scheduler_clock(task);
+    thread->off_cpu_since = now;
     add(tag(thread->process, COUNTER_SWITCH_OUT, thread->reason, thread->role, 0), 0, 1, 0, 0);
     if (RARELY(thread->spinning_since))
         pause_spinning(thread, thread->reason);
@@ -138,31 +140,40 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
 }
 
 static __always_inline void switch_in(void *context, struct task_struct *task,
-                                      struct thread *thread)
+                                      struct thread *thread, __u64 now)
 {
-    __u32 waker = count_return(task, thread, scheduler_clock(task));
+    __u32 waker = count_return(task, thread, now);
 
     if (RARELY(thread->spinning_since))
         start_spinning(thread);
     drill_switch_in(context, task, thread, waker);
 }
 
+// For the last event of a thread's that we see.
+static __always_inline void see_off(struct task_struct *task)
+{
+    struct member *member = member_of(task);
+
+    if (member)
+        settle(task, member);
+    leave_seat(task);
+}
+
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next,
              __u32 state)
 {
-    struct running *cpu = running_here();
     struct thread *thread = thread_of(previous);
+    __u64 now = 0;
 
     if (thread) {
-        put_back_copy(cpu, previous, thread);
-        switch_out(ctx, previous, thread, preempted, state);
+        now = scheduler_clock(previous);
+        switch_out(ctx, previous, thread, preempted, state, now);
         if (RARELY(state & TASK_DEAD))
-            settle(previous, thread);
+            see_off(previous);
     }
     thread = thread_of(next);
     if (thread)
-        switch_in(ctx, next, thread);
-    take_copy(cpu, next, thread);
+        switch_in(ctx, next, thread, now ?: scheduler_clock(next));
     return 0;
 }

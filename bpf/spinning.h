@@ -2,7 +2,7 @@
 // clock runs from a thread's last submission, or from its entry into a waiting call.
 #pragma once
 
-#include "current.h"
+#include "threads.h"
 
 // While a spinning thread is off the CPU.
 #define SPIN_PAUSED 1

@@ -274,7 +274,7 @@ static __always_inline void take_stacks_of(struct task_struct *task, struct stac
 {
     __u32 scratch = WALK_SCRATCH;
     struct stack *stack = bpf_map_lookup_elem(&stack_scratch, &scratch);
-    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    struct pt_regs *regs = user_registers(task);
 
     if (!stack)
         return;

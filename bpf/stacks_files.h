@@ -11,10 +11,6 @@
 #define MAPLE_ARANGE 3
 #define VM_EXEC 4
 
-struct vm_area_struct___rights {
-    unsigned long vm_flags;
-} __attribute__((preserve_access_index));
-
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1);
@@ -143,7 +139,7 @@ __noinline __u64 place_in_file(__u64 mm, __u64 address, __u32 pid)
         return 0;
     __u64 area = area_at(mm, address);
 
-    if (!area || !(PEEK(struct vm_area_struct___rights, area, vm_flags) & VM_EXEC))
+    if (!area || !(PEEK(struct vm_area_struct, area, vm_flags) & VM_EXEC))
         return 0;
     __u64 file = PEEK(struct vm_area_struct, area, vm_file);
     __u64 number = file ? number_of_file(area, file, pid) : 0;

@@ -67,8 +67,7 @@ static __always_inline struct task_struct *submitter_of(struct io_kiocb *request
 static __always_inline int submit(struct io_kiocb *request, bool prepared)
 {
     // A request that failed in preparation may not name its task yet.
-    struct thread *thread =
-        prepared ? running_thread(running_here(), submitter_of(request)) : current_thread();
+    struct thread *thread = prepared ? running_thread(submitter_of(request)) : current_thread();
 
     if (!thread)
         return 0;

@@ -39,13 +39,15 @@ static __always_inline void enter_ring(struct task_struct *task, struct thread *
 }
 
 // A stall must not depend on the sampling, so an untimed gap is measured in ticks.
-static __always_inline void note_stall(struct thread *thread, enum call call, __u32 jiffies)
+static __always_inline void note_stall(struct thread *thread, enum call call, __u32 jiffies,
+                                       __u64 now)
 {
+    __u64 returned_ns = thread->in_call ? 0 : thread->call_edge_ns;
     __u32 ticks = jiffies - thread->returned_jiffies;
     __u64 gap = 0;
 
-    if (thread->entered_ns && thread->returned_ns)
-        gap = thread->entered_ns - thread->returned_ns;
+    if (now && returned_ns)
+        gap = now - returned_ns;
     else if (ticks >= 2)
         gap = ticks * options.tick_ns;
     if (RARELY(gap >= SHORTEST_STALL_NS && thread->returned_jiffies))
@@ -56,9 +58,10 @@ static __always_inline void begin_call(struct task_struct *task, struct thread *
                                        struct pt_regs *regs, enum syscall_kind kind)
 {
     __u32 jiffies = bpf_jiffies64();
+    __u64 now = sample(&thread->call_sampler, jiffies) ? bpf_ktime_get_ns() : 0;
 
-    thread->entered_ns = sample(&thread->call_sampler, jiffies) ? bpf_ktime_get_ns() : 0;
-    note_stall(thread, call_of(kind), jiffies);
+    note_stall(thread, call_of(kind), jiffies, now);
+    thread->call_edge_ns = now;
     thread->in_call = true;
     if (kind == SYSCALL_URING_ENTER) {
         enter_ring(task, thread, regs);
@@ -93,11 +96,12 @@ static __always_inline void end_call(struct thread *thread, enum syscall_kind ki
     add(tag(thread->process, COUNTER_WAITS, call, flags, 0), 0, 1, submitted, events);
     thread->in_call = false;
     thread->returned_jiffies = bpf_jiffies64();
-    thread->returned_ns = 0;
-    if (thread->entered_ns) {
-        thread->returned_ns = bpf_ktime_get_ns();
+    if (thread->call_edge_ns) {
+        __u64 entered_ns = thread->call_edge_ns;
+
+        thread->call_edge_ns = bpf_ktime_get_ns();
         add_duration(tag(thread->process, COUNTER_WAIT_TIME, call, 0, 0),
-                     thread->returned_ns - thread->entered_ns, thread->call_sampler.weight_shift);
+                     thread->call_edge_ns - entered_ns, thread->call_sampler.weight_shift);
     }
     if (RARELY(thread->spinning_since))
         stop_spinning(thread);
@@ -106,9 +110,8 @@ static __always_inline void end_call(struct thread *thread, enum syscall_kind ki
 SEC("tp_btf/sys_enter")
 int BPF_PROG(on_syscall, struct pt_regs *regs, long number)
 {
-    struct running *cpu = running_here();
-    struct task_struct *task = task_of_registers(cpu, regs);
-    struct thread *thread = running_thread(cpu, task);
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread *thread = thread_of(task);
 
     if (!thread)
         return 0;
@@ -119,17 +122,15 @@ int BPF_PROG(on_syscall, struct pt_regs *regs, long number)
     add(tag(thread->process, COUNTER_SYSCALLS, slot, 0, 0), 0, 1, 0, 0);
     if (is_event_loop_call(kind))
         begin_call(task, thread, regs, kind);
-    if (options.drilling)
-        drill_syscall(bpf_get_current_task_btf(), thread, slot);
+    drill_syscall(task, thread, slot);
     return 0;
 }
 
 SEC("tp_btf/sys_exit")
 int BPF_PROG(on_return, struct pt_regs *regs, long result)
 {
-    struct running *cpu = running_here();
-    struct task_struct *task = task_of_registers(cpu, regs);
-    struct thread *thread = running_thread(cpu, task);
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread *thread = thread_of(task);
 
     if (!thread)
         return 0;
@@ -150,7 +151,6 @@ int BPF_PROG(on_return, struct pt_regs *regs, long result)
         if (kind == SYSCALL_URING_SETUP)
             add(tag(thread->process, COUNTER_REFUSALS, 0, 0, -result), 0, 1, 0, 0);
     }
-    if (options.drilling)
-        drill_return(bpf_get_current_task_btf(), thread, slot, result);
+    drill_return(task, thread, slot, result);
     return 0;
 }

@@ -3,6 +3,7 @@
 
 #include "cgroups.h"
 #include "reasons.h"
+#include "usage.h"
 
 // From each id given with -p to its process's id, which the first walks fill in.
 struct {
@@ -25,14 +26,14 @@ static __always_inline bool is_target(struct task_struct *leader)
 {
     if (options.target == TARGET_HOST)
         return true;
-    if (options.follow_children && thread_of(leader->real_parent->group_leader))
+    if (options.follow_children && member_of(leader->real_parent->group_leader))
         return true;
     if (options.target == TARGET_COMM)
         return is_target_name(leader->comm);
     return options.target == TARGET_CGROUP && in_target_cgroup(ADDRESS(leader));
 }
 
-static __always_inline void count_live_thread(struct thread *leader, __u32 role, int change)
+static __always_inline void count_live_thread(struct member *leader, __u32 role, int change)
 {
     if (role >= ROLES)
         return;
@@ -47,37 +48,50 @@ static __always_inline void count_live_thread(struct thread *leader, __u32 role,
     }
 }
 
-// Starts measuring a thread from now on. Without a `leader` it is the leader of a new process.
-static __always_inline struct thread *adopt(struct task_struct *task, struct thread *leader)
+static __always_inline void begin_thread(struct thread *thread, struct task_struct *task,
+                                         __u32 process)
 {
-    if (!settled.pid_namespace || task->flags & PF_KTHREAD || !visible_id(ADDRESS(task)))
-        return NULL;
-    struct thread *thread =
-        bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-
-    if (!thread) {
-        if (!(task->flags & PF_EXITING))
-            lose(LOST_THREADS, 1);
-        return NULL;
-    }
-    if (__sync_val_compare_and_swap(&thread->claimed, 0, 1))
-        return NULL;
     thread->role = role_of(task);
     thread->reason = REASON_OTHER;
     thread->waker = NO_WAKER;
     thread->is_running = task->on_cpu;
-    thread->settled = usage_of(task);
     thread->voluntary_switches = task->nvcsw;
-    thread->is_counted_live = !(task->flags & PF_EXITING) && !(task->__state & TASK_NEW);
-    if (thread->is_counted_live)
-        count_live_thread(leader ?: thread, thread->role, 1);
+    __sync_lock_test_and_set(&thread->process, process);
+}
+
+// Starts measuring a thread from now on. Without a `leader` it is the leader of a new process.
+static __always_inline struct member *adopt(struct task_struct *task, struct member *leader)
+{
+    if (!settled.pid_namespace || task->flags & PF_KTHREAD || !visible_id(ADDRESS(task)))
+        return NULL;
+    struct member *member =
+        bpf_task_storage_get(&members, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    bool is_exiting = task->flags & PF_EXITING;
+
+    if (!member) {
+        if (!is_exiting)
+            lose(LOST_THREADS, 1);
+        return NULL;
+    }
+    if (__sync_val_compare_and_swap(&member->claimed, 0, 1))
+        return NULL;
+    member->thread.role = role_of(task);
+    member->settled = usage_of(task);
+    member->is_counted_live = !is_exiting && !(task->__state & TASK_NEW);
+    if (member->is_counted_live)
+        count_live_thread(leader ?: member, member->thread.role, 1);
     __sync_fetch_and_add(&shared.adopted, 1);
     // The top bit of a tag is the collector's.
-    __u32 process =
-        leader ? leader->process : __sync_fetch_and_add(&shared.last_process, 1) % 0x7fffffff + 1;
+    __u32 process = leader ? leader->thread.process
+                           : __sync_fetch_and_add(&shared.last_process, 1) % 0x7fffffff + 1;
 
-    __sync_lock_test_and_set(&thread->process, process);
-    return thread;
+    leave_seat(task);
+    struct thread *seat = is_exiting ? NULL : take_seat(task);
+
+    if (seat)
+        begin_thread(seat, task, process);
+    begin_thread(&member->thread, task, process);
+    return member;
 }
 
 // Adopts a process that has just become a target. Its other threads follow at the next walk.
@@ -85,7 +99,7 @@ static __always_inline void adopt_running(struct task_struct *task)
 {
     struct task_struct *leader = task->group_leader;
 
-    if (!thread_of(leader) && adopt(leader, NULL) && READ_ONLY(leader)->signal->live.counter > 1)
+    if (!member_of(leader) && adopt(leader, NULL) && READ_ONLY(leader)->signal->live.counter > 1)
         nudge_collector();
 }
 

@@ -20,7 +20,7 @@ struct {
 } scratch SEC(".maps");
 
 static __always_inline struct process_record *describe_process(struct task_struct *task,
-                                                               struct thread *leader, __u32 user)
+                                                               struct member *leader, __u32 user)
 {
     struct process_record *record = bpf_map_lookup_elem(&scratch, &user);
 
@@ -28,7 +28,7 @@ static __always_inline struct process_record *describe_process(struct task_struc
         return NULL;
     task = READ_ONLY(task);
     record->kind = RECORD_PROCESS;
-    record->process = leader->process;
+    record->process = leader->thread.process;
     record->started_ns = task->group_leader->start_boottime;
     record->pid = visible_id(ADDRESS(task->group_leader));
     record->ppid = visible_id(ADDRESS(task->real_parent->group_leader));
@@ -54,9 +54,11 @@ static __always_inline __u64 size_of_record(struct process_record *record)
 SEC("tp_btf/task_newtask")
 int BPF_PROG(on_new_task, struct task_struct *task)
 {
-    struct thread *leader = NULL;
+    struct member *leader = NULL;
 
-    if (task->pid == task->tgid ? is_target(task) : !!(leader = thread_of(task->group_leader)))
+    // An earlier task at this address still has its seat, if its last switch went untraced.
+    leave_seat(task);
+    if (task->pid == task->tgid ? is_target(task) : !!(leader = member_of(task->group_leader)))
         adopt(task, leader);
     return 0;
 }
@@ -66,12 +68,14 @@ int BPF_PROG(on_new_task, struct task_struct *task)
 SEC("tp_btf/sched_wakeup_new")
 int BPF_PROG(on_birth, struct task_struct *task)
 {
-    struct thread *thread = thread_of(task), *leader = thread_of(task->group_leader);
+    struct member *member = member_of(task), *leader = member_of(task->group_leader);
 
-    if (!thread || !leader)
+    if (!member || !leader)
         return 0;
-    thread->role = role_of(task);
-    thread->is_counted_live = true;
+    struct thread *thread = thread_of_member(task, member);
+
+    thread->role = member->thread.role = role_of(task);
+    member->is_counted_live = true;
     thread->is_running = false;
     thread->expects_waker = true;
     count_live_thread(leader, thread->role, 1);
@@ -82,18 +86,17 @@ int BPF_PROG(on_birth, struct task_struct *task)
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task)
 {
-    struct thread *thread = thread_of(task);
+    struct member *member = member_of(task);
 
-    if (!thread) {
+    if (!member) {
         if (options.target == TARGET_COMMAND && (__u32)task->real_parent->tgid == settled.own_tgid)
             adopt(task, NULL);
         return 0;
     }
     // Exec ends every other thread, and makes this one the leader if it was not.
-    __builtin_memset(thread->live_threads, 0, sizeof(thread->live_threads));
-    count_live_thread(thread, ROLE_APP, 1);
-    if ((thread = current_thread()))
-        thread->returned_jiffies = 0;
+    __builtin_memset(member->live_threads, 0, sizeof(member->live_threads));
+    count_live_thread(member, ROLE_APP, 1);
+    thread_of_member(task, member)->returned_jiffies = 0;
     return 0;
 }
 
@@ -104,14 +107,14 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 {
     if (task->pid != task->tgid)
         return 0;
-    struct thread *leader = thread_of(task);
+    struct member *leader = member_of(task);
 
     if (!leader) {
         if (options.target == TARGET_COMM && is_target_name(name))
             adopt_running(task);
         return 0;
     }
-    struct rename_record record = {RECORD_RENAME, sizeof(record), leader->process};
+    struct rename_record record = {RECORD_RENAME, sizeof(record), leader->thread.process};
 
     bpf_probe_read_kernel_str(record.comm, sizeof(record.comm), name);
     send_record(&record, sizeof(record));
@@ -121,19 +124,17 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task)
 {
-    struct thread *leader = thread_of(task->group_leader);
+    struct member *leader = member_of(task->group_leader);
 
     if (!leader)
         return 0;
-    struct thread *thread = thread_of(task);
+    struct member *member = member_of(task);
 
-    if (thread) {
-        // The last switch settles the teardown that follows.
-        if (!options.track_switches)
-            settle(task, thread);
-        if (thread->is_counted_live)
-            count_live_thread(leader, thread->role, -1);
-    }
+    // The last switch settles the teardown that follows.
+    if (!options.track_switches)
+        see_off(task);
+    if (member && member->is_counted_live)
+        count_live_thread(leader, member->thread.role, -1);
     if (task->signal->live.counter)
         return 0;
     struct process_record *record = describe_process(task, leader, SCRATCH_FOR_EXIT);
@@ -148,6 +149,7 @@ static __always_inline void learn_about_collector(void)
 {
     struct task_struct *current = bpf_get_current_task_btf();
 
+    settled.registers_offset = ADDRESS(bpf_task_pt_regs(current)) - ADDRESS(current->stack);
     current = READ_ONLY(current);
     __u64 upid = ADDRESS(current->thread_pid) + bpf_core_field_offset(struct pid, numbers) +
                  current->thread_pid->level * bpf_core_type_size(struct upid);
@@ -182,9 +184,9 @@ int find_targets(struct bpf_iter__task *walk)
         return 0;
     bool named = was_named(task);
 
-    if (thread_of(task))
+    if (member_of(task))
         return 0;
-    struct thread *leader = thread_of(task->group_leader);
+    struct member *leader = member_of(task->group_leader);
 
     if (!leader && (named || is_target(task->group_leader)))
         leader = adopt(task->group_leader, NULL);
@@ -220,18 +222,18 @@ static __always_inline void settle_time_off_cpu(struct task_struct *task, struct
 }
 
 static __always_inline void write_thread(struct seq_file *out, struct task_struct *task,
-                                         struct thread *thread)
+                                         struct member *member)
 {
-    struct usage gain = settle(task, thread);
+    struct usage gain = settle(task, member);
     struct thread_record record = {
         .kind = RECORD_THREAD,
         .size = sizeof(record),
-        .process = thread->process,
+        .process = member->thread.process,
         .cpu_ns = gain.cpu_ns,
         .runqueue_ns = gain.runqueue_ns,
         .migrations = gain.migrations,
         .tid = visible_id(ADDRESS(task)),
-        .role = thread->role,
+        .role = member->thread.role,
         .cpu = task->thread_info.cpu,
     };
 
@@ -251,17 +253,17 @@ int walk_tasks(struct bpf_iter__task *walk)
         forget_closed_rings();
         return 0;
     }
-    struct thread *thread = thread_of(task);
+    struct member *member = member_of(task);
 
-    if (!thread)
+    if (!member)
         return 0;
-    if (task->se.sum_exec_runtime != thread->settled.cpu_ns || task->on_cpu)
-        write_thread(walk->meta->seq, task, thread);
+    if (task->se.sum_exec_runtime != member->settled.cpu_ns || task->on_cpu)
+        write_thread(walk->meta->seq, task, member);
     if (options.track_switches)
-        settle_time_off_cpu(task, thread);
+        settle_time_off_cpu(task, thread_of_member(task, member));
     if (task->pid != task->tgid)
         return 0;
-    struct process_record *record = describe_process(task, thread, SCRATCH_FOR_WALK);
+    struct process_record *record = describe_process(task, member, SCRATCH_FOR_WALK);
 
     if (record)
         bpf_seq_write(walk->meta->seq, record, size_of_record(record));

@@ -1,4 +1,4 @@
-// What is kept for each measured thread. A task without this storage is a bystander.
+// What is kept for each measured thread. A task without our storage is a bystander.
 #pragma once
 
 #include "timing.h"
@@ -8,20 +8,35 @@ struct usage {
     __u64 cpu_ns, user_ns, system_ns, runqueue_ns, migrations, minor_faults, major_faults;
 };
 
+// What the hot probes need. It fills two cache lines, and a switch needs only the first.
 struct thread {
-    // State that only the thread itself changes. While it runs, current.h keeps this part per CPU.
+    __u64 holder;  // the task that has this seat; zero when the seat is free
     __u32 process; // a serial number, never reused; set last, when the rest is ready
     __u8 role;
-    __u8 in_syscall;
 
-    // The event-loop call in progress, and the end of the one before.
+    // The last switch, and the wakeup after it. The counts are the low halves of the task's own.
+    __u8 reason;
+    __u8 waker;
+    __u8 iowait;
+    __u64 off_cpu_since;
+    __u32 voluntary_switches;
+    __u32 switches;
+    __u8 expects_waker;
+    __u8 has_switched;
+    __u8 is_running;
+
+    __u8 in_syscall;
+    __u32 ring_flags; // of the ring last submitted to or entered
+    __u64 spinning_since;
+    __u32 polled_in_flight;
+
+    // The event-loop call in progress, or the end of the last one.
     __u8 in_call;
     __u8 wants_events;
     __u8 may_submit;
     __u32 returned_jiffies;
+    __u64 call_edge_ns; // its entry while in_call, then its return; zero if it is not timed
     __u64 entered_ring;
-    __u64 entered_ns;
-    __u64 returned_ns;
     struct sampler call_sampler;
 
     // The ring and the request of the last submission.
@@ -29,45 +44,109 @@ struct thread {
     __u32 ring;
     __u32 ring_epoch;
     __u64 issuing;
-    __u32 ring_flags; // of the ring last submitted to or entered
+};
 
-    __u32 polled_in_flight;
-    __u64 spinning_since;
+_Static_assert(sizeof(struct thread) == 128, "seats must not share a cache line");
 
-    // State that the scheduler's probes and the walks change, valid only in task storage.
-    __u64 off_cpu_since;
-    __u64 voluntary_switches;
-    __u64 switches;
-    __u32 claimed;
-    __u8 reason; // of the last switch out
-    __u8 waker;
-    __u8 iowait;
-    __u8 expects_waker;
-    __u8 has_switched;
-    __u8 is_running;
-    __u8 is_counted_live;
+struct member {
+    struct thread thread; // with a seat, only its process and role are kept up
     struct usage settled;
+    __u32 claimed;
+    __u8 is_counted_live;
 
     // Kept in the thread group's leader only.
     __u32 live_threads[ROLES];
     __u32 peak_threads[ROLES];
 };
 
-#define OWN_STATE_BYTES __builtin_offsetof(struct thread, off_cpu_since)
-
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __type(key, int);
+    __type(value, struct member);
+} members SEC(".maps");
+
+// Reaching task storage takes a helper call, which costs more than the rest of a probe. So a thread
+// keeps its state in the seat that its address leads to, unless another thread has that seat.
+// Only a mappable array starts on a cache line.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
     __type(value, struct thread);
-} threads SEC(".maps");
+} seats SEC(".maps");
+
+static __always_inline struct thread *seat_for(struct task_struct *task)
+{
+    __u32 index = ADDRESS(task) * GOLDEN_RATIO >> 40 & (options.seats - 1);
+
+    return bpf_map_lookup_elem(&seats, &index);
+}
+
+// Returns NULL if it is taken.
+static __always_inline struct thread *take_seat(struct task_struct *task)
+{
+    struct thread *seat = seat_for(task);
+
+    if (!seat || __sync_val_compare_and_swap(&seat->holder, 0, ADDRESS(task)))
+        return NULL;
+    __builtin_memset(&seat->holder + 1, 0, sizeof(*seat) - sizeof(seat->holder));
+    return seat;
+}
+
+static __always_inline void leave_seat(struct task_struct *task)
+{
+    struct thread *seat = seat_for(task);
+
+    if (seat && seat->holder == ADDRESS(task)) {
+        seat->process = 0;
+        __sync_lock_test_and_set(&seat->holder, 0);
+    }
+}
+
+static __always_inline struct member *member_of(struct task_struct *task)
+{
+    struct member *member =
+        READ_ONLY(task)->bpf_storage ? bpf_task_storage_get(&members, task, NULL, 0) : NULL;
+
+    return member && member->thread.process ? member : NULL;
+}
+
+// Helpers accept only some pointers to a task, so `trusted` must give one, to the same task.
+#define THREAD_OF(task, trusted)                                                                   \
+    ({                                                                                             \
+        struct thread *found = NULL;                                                               \
+                                                                                                   \
+        if (READ_ONLY(task)->bpf_storage) {                                                        \
+            found = seat_for(task);                                                                \
+            if (RARELY(!found || found->holder != ADDRESS(task)))                                  \
+                found = bpf_task_storage_get(&members, trusted, NULL, 0);                          \
+        }                                                                                          \
+        found && found->process ? found : NULL;                                                    \
+    })
 
 static __always_inline struct thread *thread_of(struct task_struct *task)
 {
-    struct thread *thread =
-        READ_ONLY(task)->bpf_storage ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
+    return THREAD_OF(task, task);
+}
 
-    return thread && thread->process ? thread : NULL;
+static __always_inline struct thread *thread_of_member(struct task_struct *task,
+                                                       struct member *member)
+{
+    struct thread *seat = seat_for(task);
+
+    return seat && seat->holder == ADDRESS(task) ? seat : &member->thread;
+}
+
+static __always_inline struct thread *current_thread(void)
+{
+    return thread_of(bpf_get_current_task_btf());
+}
+
+// Before 7.0, asking for the running task is a helper call too. This is for who knows it already.
+static __always_inline struct thread *running_thread(struct task_struct *current)
+{
+    return THREAD_OF(current, bpf_get_current_task_btf());
 }
 
 // A worker that is exiting looks like a poller, so prefer the role kept in struct thread.
@@ -89,48 +168,4 @@ __noinline __u32 visible_id(__u64 task)
         PEEK(struct upid, upid, ns) != settled.pid_namespace)
         return 0;
     return PEEK(struct upid, upid, nr);
-}
-
-static __always_inline struct usage usage_of(struct task_struct *task)
-{
-    return (struct usage){
-        .cpu_ns = task->se.sum_exec_runtime,
-        .user_ns = task->utime,
-        .system_ns = task->stime,
-        .runqueue_ns =
-            bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : 0,
-        .migrations = task->se.nr_migrations,
-        .minor_faults = task->min_flt,
-        .major_faults = task->maj_flt,
-    };
-}
-
-// The periodic walk and an exit can settle one thread at once. Each gets its own part of the rise.
-__noinline __u64 advance(__u64 *settled, __u64 now)
-{
-    for (int attempt = 0; settled && attempt < 2; attempt++) {
-        __u64 before = *settled;
-
-        if (now <= before)
-            break;
-        if (__sync_val_compare_and_swap(settled, before, now) == before)
-            return now - before;
-    }
-    return 0;
-}
-
-// Adds what the task's own counters gained since the last call, and returns that gain.
-static __always_inline struct usage settle(struct task_struct *task, struct thread *thread)
-{
-    struct usage gain = usage_of(task);
-    __u32 process = thread->process, role = thread->role;
-
-#pragma unroll
-    for (unsigned i = 0; i < sizeof(gain) / sizeof(__u64); i++)
-        ((__u64 *)&gain)[i] = advance((__u64 *)&thread->settled + i, ((__u64 *)&gain)[i]);
-    add_shared(tag(process, COUNTER_CPU_TIME, role, 0, 0), gain.cpu_ns, gain.user_ns,
-               gain.system_ns);
-    add_shared(tag(process, COUNTER_SCHEDULING, role, 0, 0), gain.runqueue_ns, gain.migrations, 0);
-    add_shared(tag(process, COUNTER_FAULTS, role, 0, 0), gain.minor_faults, gain.major_faults, 0);
-    return gain;
 }

@@ -38,6 +38,9 @@ __noinline int add_duration(__u64 tag, __u64 ns, __u32 weight_shift)
     return add_shared(tag | bucket, 1ULL << weight_shift, 1, ns << weight_shift);
 }
 
+// A thread that is busy enough to be sampled is likely short of CPU, so it gets a smaller budget.
+#define BUSY_SHIFT 3
+
 struct sampler {
     __u64 events;
     __u32 jiffies;
@@ -55,8 +58,9 @@ static __always_inline bool sample(struct sampler *sampler, __u32 jiffies)
         return true;
     if (RARELY(sampler->jiffies != jiffies)) {
         __u64 budget = (__u64)(jiffies - sampler->jiffies) * options.timed_per_tick;
+        __u32 excess = floor_log2((events - sampler->events_before_tick) / budget);
 
-        sampler->weight_shift = floor_log2((events - sampler->events_before_tick) / budget);
+        sampler->weight_shift = excess ? excess + BUSY_SHIFT : 0;
         sampler->jiffies = jiffies;
         sampler->events_before_tick = events;
     }

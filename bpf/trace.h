@@ -73,8 +73,7 @@ static __always_inline void describe_party(struct party *party, struct task_stru
     party->tid = visible_id(ADDRESS(task));
     // A reaped thread has given its ids back, and still runs for a moment.
     if (RARELY(!party->tid)) {
-        __u64 key = ADDRESS(task);
-        struct track *track = bpf_map_lookup_elem(&tracks, &key);
+        struct track *track = find_entry(&tracks, task);
 
         if (track) {
             party->pid = track->pid;
@@ -246,8 +245,7 @@ static __noinline void trace_syscall(struct task_struct *task, struct thread *th
 
 static __noinline void trace_return(struct task_struct *task, struct thread *thread, long result)
 {
-    __u64 key = ADDRESS(task);
-    struct track *track = bpf_map_lookup_elem(&tracks, &key);
+    struct track *track = find_entry(&tracks, task);
 
     if (!track || !track->syscall_ns)
         return;

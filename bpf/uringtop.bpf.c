@@ -22,6 +22,7 @@ struct {
     enum op_trait op_trait;
     enum target target;
     enum flight_flag flight_flag;
+    enum bio_evidence bio_evidence;
     enum record record;
     struct cell cell;
     struct flight flight;

@@ -93,6 +93,19 @@ def test_the_smallest_capacity_really_fills():
     assert snapshot.lost()
 
 
+def test_a_sampled_histogram_still_weighs_every_request():
+    count = 2_000_000
+    _, sampled = measure(f"nop n={count} batch=32")
+    _, whole = measure(f"nop n={count} batch=32", "--time-all")
+    [few], [every] = (
+        [row["latency"] for row in ledger.rows("completions")] for ledger in (sampled, whole)
+    )
+    assert sampled.total("completions") == whole.total("completions") == count
+    assert every["timed"] == sum(every["counts"]) == count
+    assert few["timed"] < count / 10
+    assert sum(few["counts"]) == pytest.approx(count, rel=0.1)
+
+
 def state_of(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
 
@@ -134,11 +147,19 @@ def test_uringtop_itself_stopped(seconds):
     assert not any(interval.lost() for interval in intervals)
 
 
-def test_two_uringtops_agree():
+@pytest.mark.parametrize(
+    ("arguments", "options"),
+    [
+        ("nop n=2000 batch=4 async=1", ()),
+        # With 32 seats, many of these threads keep their state in task storage.
+        ("threads n=500 wave=100 nops=4 async=1", ("--capacity", "0.015")),
+    ],
+)
+def test_two_uringtops_agree(arguments, options):
     with (
-        Held("nop n=2000 batch=4 async=1") as load,
+        Held(arguments) as load,
         Uringtop("stat", "--json", "-p", load.target) as first,
-        Uringtop("stat", "--json", "-p", load.target) as second,
+        Uringtop("stat", "--json", "-p", load.target, *options) as second,
     ):
         load.work()
         one, other = first.snapshot().process(), second.snapshot().process()

@@ -5,7 +5,7 @@ from .ledger import Process, Snapshot
 from .needs import need_root, unavailable
 from .paths import BUILD, ROOT, URINGTOP, tool, workload
 from .running import PATIENCE, Background, Uringtop, run, stat, wait_until
-from .servers import Postgres, Valkey, free_port
+from .servers import Postgres, Valkey, free_port, output_of
 
 __all__ = [
     "BUILD",
@@ -22,6 +22,7 @@ __all__ = [
     "free_port",
     "known",
     "need_root",
+    "output_of",
     "run",
     "stat",
     "tool",

@@ -26,8 +26,8 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def output_of(*command):
-    with Background(*command) as program:
+def output_of(*command, **options):
+    with Background(*command, **options) as program:
         return program.wait().stdout
 
 

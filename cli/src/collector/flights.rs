@@ -7,7 +7,7 @@ use libbpf_rs::{MapCore, MapFlags};
 
 use super::shared_memory::SharedArray;
 use super::skeleton::decode;
-use super::skeleton::types::{flight, flight_flag, op_trait};
+use super::skeleton::types::{bio_evidence, flight, flight_flag, op_trait};
 use crate::snapshot::Path;
 
 const EVICTABLE: u64 = 1;
@@ -61,7 +61,7 @@ pub fn path_so_far(flight: &flight, traits: u16) -> Path {
         Path::FastPoll
     } else if has(op_trait::OP_TIMER) {
         Path::Timer
-    } else if flight.missed_cache != 0 {
+    } else if u32::from(flight.bio) & bio_evidence::BIO_MISSED_CACHE.0 != 0 {
         Path::PageCache
     } else {
         Path::Other

@@ -95,13 +95,15 @@ fn configure(
         (scaled as u32).max(16).next_power_of_two()
     };
     // A few CPUs share a fixed budget; with many, each still gets enough for what it can run.
-    let (budget, least) = match options.target {
-        Target::Host => (1 << 18, 1 << 13),
-        _ => (1 << 17, 1 << 11),
+    let (budget, least, seats) = match options.target {
+        Target::Host => (1 << 18, 1 << 13, 1 << 14),
+        _ => (1 << 17, 1 << 11, 1 << 11),
     };
     let cells_per_cpu = scale((budget / cpus.next_power_of_two()).max(least));
     let flight_slots = scale((cpus * 512).max(1 << 15));
+    let seats = scale(seats);
     let maps = &mut open.maps;
+    maps.seats.set_max_entries(seats)?;
     maps.cells.set_max_entries(cells_per_cpu * cpus)?;
     maps.flights.set_max_entries(flight_slots)?;
     maps.spilled_flights.set_max_entries(scale(1 << 18))?;
@@ -116,6 +118,7 @@ fn configure(
         &mut maps.rodata_data.as_deref_mut().context("the BPF object has no options")?.options;
     fixed.cells_per_cpu = cells_per_cpu;
     fixed.flight_slots = flight_slots;
+    fixed.seats = seats;
     fixed.tick_ns = tick()?.as_nanos() as u64;
     if !options.probing.time_all {
         fixed.timed_per_tick = (TIMED_PER_SECOND * tick()?.as_secs_f64()).ceil() as u32;
