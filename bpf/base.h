@@ -52,22 +52,40 @@ static __always_inline __u64 as_number(__u64 value)
 
 extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym __weak;
 
+// The first test is settled at load time, which spares a read of the options where it holds.
+#define CAN_CAST                                                                                   \
+    (bpf_core_enum_value_exists(enum special_kfunc_type, KF_bpf_rdonly_cast) || options.can_cast)
+
 // Reads a field of the struct at a bare address, giving zero for a bad address. From 6.2 on a cast
 // makes this a plain load; before that it takes a helper call.
 #define PEEK(type, address, field)                                                                 \
     ({                                                                                             \
         type *peeked = (type *)(address);                                                          \
-        options.can_cast                                                                           \
-            ? ADDRESS(((type *)bpf_rdonly_cast(peeked, bpf_core_type_id_kernel(type)))->field)     \
-            : (__u64)BPF_CORE_READ(peeked, field);                                                 \
+        CAN_CAST                                                                                   \
+        ? ADDRESS(((type *)bpf_rdonly_cast(peeked, bpf_core_type_id_kernel(type)))->field)         \
+        : (__u64)BPF_CORE_READ(peeked, field);                                                     \
     })
 
 // For each pointer loaded through a trusted one, on each path, the verifier searches all of BTF by
-// name. That was most of the time to attach, and reading through a cast avoids it.
+// name. Reading through a cast avoids that, but checks the address at run time. So a probe loads
+// directly before it branches, and through a cast after.
 #define READ_ONLY(pointer)                                                                         \
-    (options.can_cast                                                                              \
+    (CAN_CAST                                                                                      \
          ? (typeof(pointer))bpf_rdonly_cast(pointer, bpf_core_type_id_kernel(typeof(*(pointer))))  \
          : (pointer))
+
+// A table that the collector sizes before loading. It is global data and not an array map, because
+// indexing that takes three instructions where a lookup takes eleven.
+#define TABLE(type, name) type name[1] SEC(".bss." #name)
+
+// The compiler must not conclude from the declared size that the index is zero.
+#define SLOT(table, index)                                                                         \
+    ({                                                                                             \
+        typeof(&(table)[0]) first = (table);                                                       \
+        asm("" : "+r"(first));                                                                     \
+        __builtin_assume(first);                                                                   \
+        first + (index);                                                                           \
+    })
 
 static __always_inline __u64 peek_pointer(__u64 address)
 {

@@ -16,38 +16,52 @@ static __always_inline void note_bio_of_request(struct thread *thread, struct bi
         !(options.op_traits[flight->op] & OP_READ_WRITE))
         return;
     flight->bio |= BIO_ISSUED;
-    if (PEEK(struct kiocb, request, ki_flags) & IOCB_DIRECT)
+    if (PEEK(struct kiocb, request, ki_flags) & IOCB_DIRECT) {
+        // Only an IOPOLL ring can poll.
+        if (!settled.any_iopoll)
+            flight->disk = DISK_IRQ + 1;
         return;
+    }
     // Readahead of later pages keeps nobody waiting.
-    __u64 page = ADDRESS(bio->bi_io_vec->bv_page);
+    __u64 page = ADDRESS(READ_ONLY(bio)->bi_io_vec->bv_page);
 
     if (page && PEEK(struct folio, page, index) << options.page_shift <=
                     PEEK(struct kiocb, request, ki_pos))
         flight->bio |= BIO_MISSED_CACHE;
 }
 
+// If the bio's last use is still on record, its completion was not traced.
+__noinline int forget_last_use(__u64 bio)
+{
+    struct flight *flight = find_flight(bio);
+
+    if (flight && flight->flags & FLIGHT_BIO) {
+        lose(LOST_DISK, 1);
+        end_flight(flight, bio);
+    }
+    return 0;
+}
+
 // Fires in the issuer's context for each bio that starts a request of its own.
 SEC("tp_btf/block_getrq")
 int BPF_PROG(on_block_request, struct bio *bio)
 {
-    struct thread *thread = current_thread();
+    struct thread *thread = first_thread_of(bpf_get_current_task_btf());
 
     if (!thread)
         return 0;
-    // The bio's last use is still on record, so its completion was not traced.
-    struct flight *flight = find_flight(ADDRESS(bio));
+    __u64 address = ADDRESS(bio);
+    struct flight *home = home_slot(address);
 
-    if (RARELY(flight && flight->flags & FLIGHT_BIO)) {
-        lose(LOST_DISK, 1);
-        end_flight(ADDRESS(bio));
-    }
-    flight = begin_flight(ADDRESS(bio), false);
+    if (RARELY(home->address || home->has_spilled))
+        forget_last_use(address);
+    struct flight *flight = begin_flight_from(home, address, false);
 
     if (flight) {
         flight->process = thread->process;
         flight->flags = FLIGHT_BIO;
     }
-    note_bio_of_request(thread, READ_ONLY(bio));
+    note_bio_of_request(thread, bio);
     if (RARELY(thread->spinning_since) && thread->role == ROLE_APP)
         start_spinning(thread);
     return 0;
@@ -57,7 +71,7 @@ int BPF_PROG(on_block_request, struct bio *bio)
 // Returns the request's process, or zero.
 __noinline __u32 mark_request(__u64 guess, __u32 how)
 {
-    struct flight *flight = guess && !(guess & EVICTABLE) ? find_flight(guess) : NULL;
+    struct flight *flight = guess && !(guess & ADDRESS_EVICTABLE) ? find_flight(guess) : NULL;
 
     if (!flight || flight->flags & FLIGHT_BIO ||
         !(options.op_traits[flight->op] & (OP_READ_WRITE | OP_WAITS_UNSEEN)))
@@ -92,7 +106,7 @@ static __always_inline __u32 end_bio(__u64 bio)
         return 0;
     __u32 process = flight->process;
 
-    end_flight(bio);
+    end_flight(flight, bio);
     return process;
 }
 
@@ -119,23 +133,32 @@ static long finish_merged_bio(__u32 step, struct bio_walk *walk)
     return !walk->bio;
 }
 
+// Returns the first process that issued any of the chain, or zero.
+__noinline __u32 finish_bios(__u64 first, __u32 how)
+{
+    struct bio_walk walk = {.bio = first, .how = how};
+
+    bpf_loop(MAX_MERGED_BIOS, finish_merged_bio, &walk, 0);
+    return walk.process;
+}
+
 SEC("tp_btf/block_rq_complete")
 int BPF_PROG(on_block_done, struct request *request)
 {
+    struct bio *bio = request->bio;
+    __u32 operation = request->cmd_flags & REQ_OP_MASK, process;
     // The queue's type tells the truth. A ring's flag and the context of this call do not.
     __u32 how = request->mq_hctx->type == HCTX_TYPE_POLL ? DISK_POLLED : DISK_IRQ;
-    __u32 operation = request->cmd_flags & REQ_OP_MASK;
-    struct bio_walk walk = {.bio = ADDRESS(request->bio), .how = how};
 
     if (RARELY(operation == REQ_OP_DRV_IN || operation == REQ_OP_DRV_OUT))
-        walk.process = mark_request(ADDRESS(request->end_io_data), how);
-    else if (!walk.bio)
+        process = mark_request(ADDRESS(request->end_io_data), how);
+    else if (!bio)
         return 0;
-    else if (!RARELY(settled.any_iopoll || PEEK(struct bio, walk.bio, bi_next)))
-        walk.process = end_bio(walk.bio);
+    else if (RARELY(settled.any_iopoll || bio->bi_next))
+        process = finish_bios(ADDRESS(bio), how);
     else
-        bpf_loop(MAX_MERGED_BIOS, finish_merged_bio, &walk, 0);
-    if (walk.process)
-        add(tag(walk.process, COUNTER_DISK, how, 0, 0), 0, 1, 0, 0);
+        process = end_bio(ADDRESS(bio));
+    if (process)
+        add(tag(process, COUNTER_DISK, how, 0, 0), 0, 1, 0, 0);
     return 0;
 }

@@ -13,9 +13,6 @@ struct completion {
     __u64 user_data;
     int result;
     __u32 flags;
-    __u32 ring_flags;
-    __u32 sq_published;
-    __u32 sq_consumed;
     __u32 overflowed;
 };
 
@@ -72,20 +69,30 @@ static __always_inline void count_stranger(struct completion *cqe)
 // A slot left by a request that skipped its CQE may now match a bystander's request.
 static __always_inline bool is_leftover(struct flight *flight)
 {
-    if (!(flight->address & EVICTABLE))
+    if (!(flight->address & ADDRESS_EVICTABLE))
         return false;
     struct thread *thread = current_thread();
 
     return !thread || thread->process != flight->process;
 }
 
+static __always_inline void tell_poller(__u64 ring)
+{
+    const __u32 polling = IORING_SETUP_IOPOLL | IORING_SETUP_SQPOLL;
+    bool has_poller = (PEEK(struct io_ring_ctx, ring, flags) & polling) == polling;
+    struct thread *poller = has_poller ? current_thread() : NULL;
+
+    if (poller)
+        note_polled_completion(poller);
+}
+
 static __always_inline int complete(struct completion *cqe)
 {
-    struct multishot_key key = {cqe->ring, cqe->user_data};
     __u64 request = cqe->request;
     bool is_last = request;
 
     if (!request && cqe->flags & IORING_CQE_F_MORE) {
+        struct multishot_key key = {cqe->ring, cqe->user_data};
         __u64 *multishot = bpf_map_lookup_elem(&multishots, &key);
 
         request = multishot ? *multishot : 0;
@@ -96,47 +103,28 @@ static __always_inline int complete(struct completion *cqe)
         count_stranger(cqe);
         return 0;
     }
-    bool in_batch =
-        in_submit_batch(flight->sq_position, cqe->ring_flags, cqe->sq_published, cqe->sq_consumed);
-    enum request_path path = PATH_INLINE;
+    enum request_path path = path_of(cqe->ring, request, flight, cqe->result);
 
-    if (!in_batch || has_evidence(flight))
-        path = path_of(request, flight, cqe->ring_flags, in_batch, cqe->result);
     count_completion(cqe, flight->process, flight->op, path);
     drill_complete(flight->process, flight, flight->op, path, cqe->user_data, cqe->result, is_last);
     if (!is_last)
         return 0;
     // The age of a multishot request is no latency.
     if (RARELY(flight->flags & FLIGHT_MULTISHOT))
-        bpf_map_delete_elem(&multishots, &key);
+        bpf_map_delete_elem(&multishots, &(struct multishot_key){cqe->ring, cqe->user_data});
     else if (flight->submitted_ns)
         add_duration(tag(flight->process, COUNTER_LATENCY, flight->op, path, 0),
                      bpf_ktime_get_ns() - flight->submitted_ns, flight->weight_shift);
-    end_flight(request);
-    if (RARELY(cqe->ring_flags & IORING_SETUP_IOPOLL && cqe->ring_flags & IORING_SETUP_SQPOLL)) {
-        struct thread *poller = current_thread();
-
-        if (poller)
-            note_polled_completion(poller);
-    }
+    end_flight(flight, request);
+    if (RARELY(settled.any_iopoll))
+        tell_poller(cqe->ring);
     return 0;
 }
 
-static __always_inline struct completion posted(void *context, __u64 request, __u64 user_data,
+static __always_inline struct completion posted(void *ring, __u64 request, __u64 user_data,
                                                 int result, __u32 flags)
 {
-    __u64 ring = ADDRESS(context), queues = PEEK(struct io_ring_ctx, ring, rings);
-
-    return (struct completion){
-        .ring = ring,
-        .request = as_number(request),
-        .user_data = user_data,
-        .result = result,
-        .flags = flags,
-        .ring_flags = PEEK(struct io_ring_ctx, ring, flags),
-        .sq_published = PEEK(struct io_rings, queues, sq.head),
-        .sq_consumed = PEEK(struct io_ring_ctx, ring, cached_sq_head),
-    };
+    return (struct completion){ADDRESS(ring), as_number(request), user_data, result, flags};
 }
 
 SEC("tp_btf/io_uring_complete")

@@ -8,26 +8,27 @@
 #define MAX_PROBES 48
 #define CROWDED_PROBES 8
 #define NO_CELL 0xffffffff
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
+// The fractions of the golden ratio and of the root of two, so that both halves of a key mix well.
+#define HASH_FACTOR 0x9e3779b96a09e667ULL
 
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __type(key, __u32);
-    __type(value, struct cell);
-} cells SEC(".maps");
+TABLE(struct cell, cells);
 
 static __always_inline __u64 tag(__u32 process, enum counter kind, __u32 a, __u32 b, __u32 c)
 {
     return (__u64)process << TAG_PROCESS | (__u32)kind << TAG_KIND | a << TAG_A | b << TAG_B | c;
 }
 
-static __always_inline __u32 cell_index(__u32 cpu, __u64 tag, __u64 detail, __u32 probe)
+static __always_inline __u64 cell_index(__u64 cpu, __u64 tag, __u64 detail, __u32 probe)
 {
-    __u64 mixed = (tag ^ tag >> 29) + detail * 0x2545f491;
-    __u32 hash = mixed * GOLDEN_RATIO >> 40;
+    __u32 hash = ((tag + detail) * HASH_FACTOR >> 32) + (probe ? probe << options.cell_shift : 0);
 
-    return cpu * options.cells_per_cpu + ((hash + probe) & (options.cells_per_cpu - 1));
+    return (cpu << 32 | hash) >> options.cell_shift;
+}
+
+static __always_inline struct cell *cell_at(__u64 index)
+{
+    barrier_var(index);
+    return index < options.cells ? SLOT(cells, index) : NULL;
 }
 
 // Returns the cell's index, or NO_CELL if another key has it. This and claim_cell() are global, so
@@ -35,7 +36,7 @@ static __always_inline __u32 cell_index(__u32 cpu, __u64 tag, __u64 detail, __u3
 __noinline __u32 try_cell(__u64 tag, __u64 detail, __u32 cpu, __u32 probe)
 {
     __u32 index = cell_index(cpu, tag, detail, probe);
-    struct cell *cell = bpf_map_lookup_elem(&cells, &index);
+    struct cell *cell = cell_at(index);
 
     if (!cell || (cell->tag == tag && cell->detail == detail))
         return index;
@@ -67,14 +68,11 @@ __noinline __u32 claim_cell(__u64 tag, __u64 detail)
 // writes needs no atomics. The others go through add_shared().
 static __always_inline struct cell *cell_for(__u64 tag, __u64 detail)
 {
-    __u32 index = cell_index(bpf_get_smp_processor_id(), tag, detail, 0);
-    struct cell *cell = bpf_map_lookup_elem(&cells, &index);
+    struct cell *cell = cell_at(cell_index(bpf_get_smp_processor_id(), tag, detail, 0));
     bool has_detail = !__builtin_constant_p(detail) || detail;
 
-    if (RARELY(!cell || cell->tag != tag || (has_detail && cell->detail != detail))) {
-        index = claim_cell(tag, detail);
-        cell = bpf_map_lookup_elem(&cells, &index);
-    }
+    if (RARELY(!cell || cell->tag != tag || (has_detail && cell->detail != detail)))
+        cell = cell_at(claim_cell(tag, detail));
     return cell;
 }
 

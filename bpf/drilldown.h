@@ -68,7 +68,7 @@ static __always_inline void drill_syscall(struct task_struct *task, struct threa
 }
 
 static __always_inline void drill_return(struct task_struct *task, struct thread *thread,
-                                         __u32 slot, long result)
+                                         long result)
 {
     if (drills(DRILL_TRACE))
         WITHOUT_PREEMPTION(trace_return(task, thread, result));
@@ -78,14 +78,14 @@ static __always_inline void drill_submit(struct task_struct *task, struct thread
                                          struct flight *flight)
 {
     // Even before the trace is on, so that no timed flight has another request's notes.
-    if (drill.mode == DRILL_TRACE)
+    if (is_set_to(DRILL_TRACE))
         trace_submit(task, thread, flight);
 }
 
 static __always_inline void drill_punt(void *context, struct thread *thread, struct flight *flight,
                                        __u8 op, enum punt why)
 {
-    if (drill.mode == DRILL_TRACE && flight)
+    if (is_set_to(DRILL_TRACE) && flight)
         notes_of(flight)->punt = microseconds_in_flight(flight) << 2 | why;
     else if (drills(DRILL_PUNTS))
         count_stack(context, thread, why, op);
@@ -93,7 +93,7 @@ static __always_inline void drill_punt(void *context, struct thread *thread, str
 
 static __always_inline void drill_poll(struct flight *flight)
 {
-    if (drill.mode == DRILL_TRACE)
+    if (is_set_to(DRILL_TRACE))
         notes_of(flight)->polled_us = microseconds_in_flight(flight);
 }
 

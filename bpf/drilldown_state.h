@@ -8,9 +8,15 @@
 const volatile struct drill_options drill;
 struct drill_state drilled CACHE_LINE;
 
+// The verifier removes a dead branch but not its test, so this begins with a cache line in use.
+static __always_inline bool is_set_to(enum drill_mode mode)
+{
+    return RARELY(options.drilling) && drill.mode == mode;
+}
+
 static __always_inline bool drills(enum drill_mode mode)
 {
-    return drill.mode == mode && drilled.is_on;
+    return is_set_to(mode) && drilled.is_on;
 }
 
 // With the whole host as target, writing the events out would make more of them.

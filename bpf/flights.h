@@ -3,15 +3,7 @@
 
 #include "base.h"
 
-// A request that skips its CQE ends unseen, so another may take its slot.
-#define EVICTABLE 1
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __type(key, __u32);
-    __type(value, struct flight);
-} flights SEC(".maps");
+TABLE(struct flight, flights);
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -23,71 +15,113 @@ struct {
 // Requests are 256 bytes apart, so the neighbours in a slab never collide.
 static __always_inline struct flight *home_slot(__u64 address)
 {
-    __u32 index = (address >> 8 ^ address >> 21) & (options.flight_slots - 1);
+    return SLOT(flights, (address >> 8 ^ address >> 21) & options.last_flight_slot);
+}
 
-    return bpf_map_lookup_elem(&flights, &index);
+// Starts the slot on its way into the cache. An atomic would wait for it with nothing else to do.
+static __always_inline struct flight *fetch_home_slot(__u64 address)
+{
+    struct flight *home = home_slot(address);
+
+    (void)*(volatile __u64 *)&home->address;
+    return home;
+}
+
+static __always_inline struct flight *spilled_flight(__u64 address)
+{
+    return bpf_map_lookup_elem(&spilled_flights, &address);
+}
+
+static __always_inline struct flight *find_flight_from(struct flight *home, __u64 address)
+{
+    if ((home->address & ~ADDRESS_EVICTABLE) == address)
+        return home;
+    return RARELY(home->has_spilled) ? spilled_flight(address) : NULL;
 }
 
 static __always_inline struct flight *find_flight(__u64 address)
 {
-    struct flight *slot = home_slot(address);
-
-    if (!slot || (slot->address & ~EVICTABLE) == address)
-        return slot;
-    return RARELY(slot->has_spilled) ? bpf_map_lookup_elem(&spilled_flights, &address) : NULL;
+    return find_flight_from(home_slot(address), address);
 }
 
-__noinline int spill(__u64 address)
-{
-    struct flight flight = {.address = address};
+typedef __u32 __attribute__((may_alias)) evidence;
 
+// The four bytes of evidence as one word.
+static __always_inline evidence *evidence_of(struct flight *flight)
+{
+    return (evidence *)&flight->punted;
+}
+
+enum room {
+    NO_ROOM,
+    ROOM_AT_HOME,
+    ROOM_IN_HASH
+};
+
+// For when the home slot was not free.
+__noinline int make_room(__u64 address, bool evictable)
+{
+    struct flight *home = home_slot(address);
+    __u64 occupant = home->address;
+
+    if ((!occupant || occupant & ADDRESS_EVICTABLE || occupant == address) &&
+        __sync_val_compare_and_swap(&home->address, occupant, address | evictable) == occupant)
+        return ROOM_AT_HOME;
+    if (evictable)
+        return NO_ROOM;
+    struct flight flight = {.address = address | ADDRESS_SPILLED};
+
+    home->has_spilled = true;
     if (!settled.any_spilled)
         settled.any_spilled = true;
-    if (bpf_map_update_elem(&spilled_flights, &address, &flight, BPF_ANY))
-        lose(LOST_REQUESTS, 1);
-    return 0;
+    if (!bpf_map_update_elem(&spilled_flights, &address, &flight, BPF_ANY))
+        return ROOM_IN_HASH;
+    lose(LOST_REQUESTS, 1);
+    return NO_ROOM;
 }
 
 // Returns a slot with its evidence cleared, for the caller to fill.
-static __always_inline struct flight *begin_flight(__u64 address, bool evictable)
+static __always_inline struct flight *begin_flight_from(struct flight *home, __u64 address,
+                                                        bool evictable)
 {
-    struct flight *flight = home_slot(address);
+    __u64 occupant = __sync_val_compare_and_swap(&home->address, 0, address | evictable);
 
-    if (!flight)
-        return NULL;
-    __u64 occupant = flight->address;
-    bool is_free = !occupant || occupant & EVICTABLE || occupant == address;
+    if (RARELY(occupant && occupant != (address | evictable))) {
+        enum room room = make_room(address, evictable);
 
-    if (RARELY(!is_free || __sync_val_compare_and_swap(&flight->address, occupant,
-                                                       address | evictable) != occupant)) {
-        if (evictable)
-            return NULL;
-        flight->has_spilled = true;
-        spill(address);
-        return bpf_map_lookup_elem(&spilled_flights, &address);
+        if (room != ROOM_AT_HOME)
+            return room == ROOM_IN_HASH ? spilled_flight(address) : NULL;
     }
-    flight->submitted_ns = 0;
-    flight->punted = flight->polled = flight->disk = flight->bio = 0;
-    return flight;
+    home->submitted_ns = 0;
+    *evidence_of(home) = 0;
+    return home;
 }
 
-static __always_inline void end_flight(__u64 address)
+static __always_inline struct flight *begin_flight(__u64 address, bool evictable)
 {
-    struct flight *slot = home_slot(address);
+    return begin_flight_from(home_slot(address), address, evictable);
+}
 
-    if (!slot)
-        return;
+__noinline int release_flight(__u64 address)
+{
+    struct flight *home = home_slot(address);
+    __u64 occupant = home->address;
+
+    if ((occupant & ~ADDRESS_EVICTABLE) == address)
+        __sync_val_compare_and_swap(&home->address, occupant, 0);
+    else
+        bpf_map_delete_elem(&spilled_flights, &address);
+    return 0;
+}
+
+static __always_inline void end_flight(struct flight *flight, __u64 address)
+{
 #if defined(__TARGET_ARCH_x86)
     // Nobody else changes an occupied slot, and x86 keeps our reads of it before this store.
-    if (slot->address == address) {
-        *(volatile __u64 *)&slot->address = 0;
+    if (flight->address == address) {
+        *(volatile __u64 *)&flight->address = 0;
         return;
     }
 #endif
-    __u64 occupant = slot->address;
-
-    if ((occupant & ~EVICTABLE) == address)
-        __sync_val_compare_and_swap(&slot->address, occupant, 0);
-    else
-        bpf_map_delete_elem(&spilled_flights, &address);
+    release_flight(address);
 }

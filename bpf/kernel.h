@@ -79,6 +79,10 @@ enum {
     HCTX_TYPE_POLL = 2
 };
 
+enum special_kfunc_type {
+    KF_bpf_rdonly_cast
+};
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 // Tasks and the scheduler

@@ -87,9 +87,9 @@ enum counter {
     COUNTER_CPU_TIME = 1,   // role -> ns, user ticks in ns, system ticks in ns
     COUNTER_SCHEDULING,     // role -> runqueue ns, migrations, threads started
     COUNTER_FAULTS,         // role -> minor, major
-    COUNTER_SWITCH_OUT,     // reason, role -> count
-    COUNTER_OFF_CPU,        // reason, role, waker << 1 | iowait -> switches in, ns
+    COUNTER_OFF_CPU,        // reason, role, waker << 1 | iowait -> switches in, ns, switches out
     COUNTER_STILL_OFF,      // the same, for threads that have not come back yet
+    COUNTER_EXITING,        // the same, for threads that may never come back
     COUNTER_SYSCALLS,       // slot -> count
     COUNTER_SYSCALL_ERRORS, // slot -> calls refused before entry, errors
     COUNTER_REFUSALS,       // -, -, errno -> count
@@ -184,6 +184,12 @@ enum target {
     TARGET_COMMAND
 };
 
+enum address_flag {
+    // A request that skips its CQE ends unseen, so another may take its slot.
+    ADDRESS_EVICTABLE = 1,
+    ADDRESS_SPILLED = 2,
+};
+
 enum flight_flag {
     FLIGHT_LINKED = 1,
     FLIGHT_MULTISHOT = 2,
@@ -198,7 +204,7 @@ enum bio_evidence {
 
 // A request, or a bio, between submission and completion. It fills one cache line.
 struct flight {
-    __u64 address;      // zero when free; the low bit marks a request that may post no CQE
+    __u64 address;      // zero when free; the low bits are enum address_flag
     __u64 submitted_ns; // zero when not timed
     __u32 process;
     __u32 ring;
@@ -207,12 +213,12 @@ struct flight {
     __u8 op;
     __u8 flags;
     __u8 weight_shift;
+    __u8 has_spilled; // of the slot: an address that leads here was once put in the hash
     // Evidence has a byte each, because different CPUs write it without a lock.
     __u8 punted;
     __u8 polled;
-    __u8 disk;        // enum disk + 1
-    __u8 bio;         // enum bio_evidence
-    __u8 has_spilled; // of the slot: an address that leads here was once put in the hash
+    __u8 disk; // enum disk + 1
+    __u8 bio;  // enum bio_evidence
     __u64 spare[3];
 };
 
@@ -276,28 +282,31 @@ struct ring {
 
 // Fixed before loading, so the verifier removes the branches that they rule out.
 struct options {
-    __u64 cgroup_id;
+    // The hot probes read only this first cache line, and the arrays.
     __u64 tick_ns;
     __u64 multishot_flags; // REQ_F_MULTISHOT and REQ_F_APOLL_MULTISHOT, whose bits move
     // x86: distances from a CPU's runqueue to two of its other per-CPU variables.
     __s64 runqueue_to_preempt_count;
     __s64 runqueue_to_current_task;
     __u32 hardirq_mask;
-    __u32 target;
-    __u32 cgroup_hierarchy;
-    __u32 cells_per_cpu;
-    __u32 flight_slots;
-    __u32 seats;
-    __u32 timed_per_tick; // zero times everything
-    __u32 page_shift;
-    __u8 follow_children;
+    __u32 cells;
+    __u32 cell_shift; // 32 less the bits that index a CPU's part
+    __u32 last_flight_slot;
+    __u32 seat_shift; // 64 less the bits that index the seats
     __u8 track_switches;
     __u8 track_syscalls;
     __u8 track_rings;
     __u8 drilling; // `trace` or `stacks` is running
     __u8 can_cast;
     __u8 storage_can_be_busy;
+
+    __u8 follow_children;
+    __u32 target;
+    __u64 cgroup_id;
     __u8 comm[16];
+    __u32 cgroup_hierarchy;
+    __u32 timed_per_tick; // zero times everything
+    __u32 page_shift;
     __u16 op_traits[256];
     __u8 syscall_kinds[SYSCALL_SLOTS];
     __u8 syscall_reasons[SYSCALL_SLOTS];

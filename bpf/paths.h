@@ -5,10 +5,11 @@
 #include "flights.h"
 
 // The kernel publishes the SQ's head only after it has flushed the batch's inline completions.
-static __always_inline bool in_submit_batch(__u32 position, __u32 ring_flags, __u32 published,
-                                            __u32 consumed)
+static __always_inline bool in_submit_batch(__u64 ring, __u32 ring_flags, __u32 position)
 {
-    __u32 first = ring_flags & IORING_SETUP_SQ_REWIND ? 0 : published;
+    __u64 queues = PEEK(struct io_ring_ctx, ring, rings);
+    __u32 first = ring_flags & IORING_SETUP_SQ_REWIND ? 0 : PEEK(struct io_rings, queues, sq.head);
+    __u32 consumed = PEEK(struct io_ring_ctx, ring, cached_sq_head);
 
     return position - first - 1 < consumed - first;
 }
@@ -36,8 +37,8 @@ static __always_inline enum request_path path_of_read_write(__u64 request, struc
     return flight->bio || is_block_backed(file) ? PATH_IRQ : PATH_OTHER;
 }
 
-__noinline int path_of(__u64 request, struct flight *flight, __u32 ring_flags, bool in_batch,
-                       int result)
+__noinline int deduce_path(__u64 request, struct flight *flight, __u32 ring_flags, bool in_batch,
+                           int result)
 {
     if (!flight)
         return PATH_UNKNOWN;
@@ -47,14 +48,8 @@ __noinline int path_of(__u64 request, struct flight *flight, __u32 ring_flags, b
 
     if (flight->flags & FLIGHT_NOTIFICATION)
         return PATH_OTHER;
-    if (flight->punted)
-        return PATH_WORKER;
-    if (flight->disk == DISK_IRQ + 1)
-        return PATH_IRQ;
     if (flight->disk)
         return ring_flags & IORING_SETUP_HYBRID_IOPOLL ? PATH_HYBRID : PATH_IOPOLL;
-    if (flight->polled)
-        return PATH_FAST_POLL;
     if (traits & OP_TIMER)
         return in_batch ? PATH_INLINE : PATH_TIMER;
     if (linked && !in_batch && result == -ECANCELED)
@@ -70,7 +65,21 @@ __noinline int path_of(__u64 request, struct flight *flight, __u32 ring_flags, b
     return done_at_issue ? PATH_INLINE : PATH_OTHER;
 }
 
-static __always_inline bool has_evidence(struct flight *flight)
+static __always_inline enum request_path path_of(__u64 ring, __u64 request, struct flight *flight,
+                                                 int result)
 {
-    return flight->flags | flight->punted | flight->polled | flight->disk | flight->bio;
+    if (*evidence_of(flight)) {
+        if (flight->punted)
+            return PATH_WORKER;
+        if (flight->disk == DISK_IRQ + 1)
+            return PATH_IRQ;
+        if (flight->polled && !flight->disk)
+            return PATH_FAST_POLL;
+    }
+    __u32 ring_flags = PEEK(struct io_ring_ctx, ring, flags);
+    bool in_batch = in_submit_batch(ring, ring_flags, flight->sq_position);
+
+    if (in_batch && !flight->flags && !flight->disk && !flight->bio)
+        return PATH_INLINE;
+    return deduce_path(request, flight, ring_flags, in_batch, result);
 }

@@ -8,10 +8,9 @@
 // The registers that the thread had when it entered the kernel.
 static __always_inline struct pt_regs *user_registers(struct task_struct *task)
 {
-    if (!options.can_cast)
+    if (!CAN_CAST)
         return (struct pt_regs *)bpf_task_pt_regs(task);
-    return READ_ONLY(
-        (struct pt_regs *)(ADDRESS(READ_ONLY(task)->stack) + settled.registers_offset));
+    return READ_ONLY((struct pt_regs *)(ADDRESS(task->stack) + settled.registers_offset));
 }
 
 // The request that an iou-wrk thread is working on, or zero.

@@ -1,83 +1,30 @@
-// Context switches and wakeups.
+// Context switches, and the time off the CPU that follows each.
 #pragma once
 
 #include "drilldown.h"
 #include "reasons.h"
 #include "spinning.h"
 #include "usage.h"
+#include "wakers.h"
 
-#define PARKED_WAKERS 1024
+// The low bit of off_cpu_since. Whoever takes the time counts the switch with it, which spares the
+// switch a counter of its own.
+#define UNCOUNTED 1ULL
 
-// Before 6.2, task storage is out of reach for an interrupt that lands inside another lookup.
-// The waker then waits here, as pid << 8 | waker.
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, PARKED_WAKERS);
-    __type(key, __u32);
-    __type(value, __u32);
-} parked_wakers SEC(".maps");
-
-static __always_inline __u32 *parked_waker_of(struct task_struct *task)
+static __always_inline __u64 time_between(__u64 since, __u64 now)
 {
-    __u32 index = (__u32)task->pid % PARKED_WAKERS;
-
-    return options.storage_can_be_busy ? bpf_map_lookup_elem(&parked_wakers, &index) : NULL;
-}
-
-static __always_inline enum waker who_wakes(struct task_struct *task)
-{
-    struct task_struct *current = bpf_get_current_task_btf();
-    __u32 count = preempt_count(current);
-
-    if (count & options.hardirq_mask)
-        return WAKER_IRQ;
-    if (bpf_core_field_exists(current->softirq_disable_cnt))
-        count = current->softirq_disable_cnt; // PREEMPT_RT
-    if (count & SOFTIRQ_OFFSET)
-        return WAKER_SOFTIRQ;
-    if (current->flags & PF_KTHREAD)
-        return WAKER_KTHREAD;
-    if (current->tgid != task->tgid)
-        return WAKER_PROCESS;
-    if (!(current->flags & PF_IO_WORKER))
-        return WAKER_APP;
-    struct thread *waker = thread_of(current);
-
-    return (waker ? waker->role : role_of(current)) == ROLE_WORKER ? WAKER_WORKER : WAKER_SQPOLL;
-}
-
-// The waker is only noted here. The count is made when the thread gets the CPU, which leaves out
-// threads that never left it and keeps the counters on one CPU.
-static __always_inline int note_waker(void *context, struct task_struct *task)
-{
-    struct thread *thread = thread_of(task);
-
-    if (thread) {
-        thread->waker = who_wakes(task);
-        drill_waking(context, task, thread);
-    } else if (options.storage_can_be_busy && task->bpf_storage) {
-        __u32 *parked = parked_waker_of(task);
-
-        if (parked)
-            *parked = task->pid << 8 | who_wakes(task);
-    }
-    return 0;
-}
-
-SEC("tp_btf/sched_waking")
-int BPF_PROG(on_waking, struct task_struct *task)
-{
-    return note_waker(ctx, task);
+    since &= ~UNCOUNTED;
+    return since && now > since ? now - since : 0;
 }
 
 // Ends the thread's time off the CPU at `now`, and counts its wakeup. Returns the waker.
-static __always_inline __u32 count_return(struct task_struct *task, struct thread *thread,
-                                          __u64 now)
+static __always_inline __u32 count_return(struct thread *thread, __u32 pid, __u64 now)
 {
     __u64 since = __sync_lock_test_and_set(&thread->off_cpu_since, 0);
-    __u32 waker = thread->waker, *parked = parked_waker_of(task);
+    __u32 waker = thread->waker;
+    __u32 *parked = options.storage_can_be_busy ? parked_waker_of(pid) : NULL;
 
-    if (parked && *parked >> 8 == (__u32)task->pid) {
+    if (parked && *parked >> 8 == pid) {
         waker = *parked & 0xf;
         *parked = 0;
     }
@@ -90,8 +37,25 @@ static __always_inline __u32 count_return(struct task_struct *task, struct threa
     thread->is_running = true;
     add(tag(thread->process, COUNTER_OFF_CPU, thread->reason, thread->role,
             waker << 1 | thread->iowait),
-        0, 1, since && now > since ? now - since : 0, 0);
+        0, 1, time_between(since, now), since & UNCOUNTED);
     return waker;
+}
+
+__noinline int count_unseen_return(struct thread *thread, __u32 pid, __u64 when)
+{
+    return thread ? count_return(thread, pid, when) : 0;
+}
+
+__noinline int count_switch_now(struct thread *thread, __u64 now)
+{
+    if (!thread)
+        return 0;
+    thread->off_cpu_since = now & ~UNCOUNTED;
+    // `exit` covers preemptions too, which must not pass an earlier waker off as a wakeup.
+    if (thread->reason == REASON_EXIT && !thread->expects_waker)
+        thread->waker = NO_WAKER;
+    add(tag(thread->process, COUNTER_EXITING, thread->reason, thread->role, 0), 0, 0, 0, 1);
+    return 0;
 }
 
 // When the scheduler last put the task on a CPU, or zero if that is not known on our clock.
@@ -114,7 +78,7 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
 
     // Some kernels do not trace the switches away from certain tasks.
     if (RARELY(!thread->is_running))
-        count_return(task, thread, last_arrival(task));
+        count_unseen_return(thread, task->pid, last_arrival(task));
     thread->is_running = false;
     if (RARELY(switches - thread->switches > 1 && thread->has_switched))
         lose(LOST_SWITCHES, switches - thread->switches - 1);
@@ -132,21 +96,54 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
     thread->reason = reason;
     thread->iowait = iowait;
     thread->expects_waker = voluntary && task->__state;
-    thread->off_cpu_since = now;
-    add(tag(thread->process, COUNTER_SWITCH_OUT, thread->reason, thread->role, 0), 0, 1, 0, 0);
+    // An exiting thread may never come back, and the walk passes it by.
+    if (RARELY(task->flags & PF_EXITING))
+        count_switch_now(thread, now);
+    else
+        thread->off_cpu_since = now | UNCOUNTED;
     if (RARELY(thread->spinning_since))
         pause_spinning(thread, thread->reason);
-    drill_switch_out(context, task, thread, state & TASK_DEAD);
+    if (options.drilling)
+        drill_switch_out(context, task, thread, state & TASK_DEAD);
 }
 
 static __always_inline void switch_in(void *context, struct task_struct *task,
                                       struct thread *thread, __u64 now)
 {
-    __u32 waker = count_return(task, thread, now);
+    __u32 waker = count_return(thread, task->pid, now);
 
     if (RARELY(thread->spinning_since))
         start_spinning(thread);
-    drill_switch_in(context, task, thread, waker);
+    if (options.drilling)
+        drill_switch_in(context, task, thread, waker);
+}
+
+// Time off the CPU belongs to the interval in which it passed, not to the one in which it ends.
+static __always_inline void settle_time_off_cpu(struct task_struct *task, struct thread *thread)
+{
+    __u64 since = *(volatile __u64 *)&thread->off_cpu_since;
+    __u64 now = scheduler_clock(bpf_get_current_task_btf()) & ~UNCOUNTED;
+
+    if (task->on_cpu || task->flags & PF_EXITING)
+        return;
+    if (!since && !thread->has_switched) {
+        // It has been off the CPU since before we came.
+        __u32 state = task->__state;
+
+        if (!task->nvcsw && !task->nivcsw)
+            return;
+        thread->iowait = state && in_iowait(task);
+        thread->reason = state ? why_asleep(task, thread, state, thread->iowait) : REASON_PREEMPTED;
+        __sync_val_compare_and_swap(&thread->off_cpu_since, 0, now);
+        return;
+    }
+    __u64 key = tag(thread->process, COUNTER_STILL_OFF, thread->reason, thread->role,
+                    NO_WAKER << 1 | thread->iowait);
+    __u64 passed = time_between(since, now), settled_until = (since & ~UNCOUNTED) + passed;
+
+    if (settled_until != since &&
+        __sync_val_compare_and_swap(&thread->off_cpu_since, since, settled_until) == since)
+        add(key, 0, 0, passed, since & UNCOUNTED);
 }
 
 // For the last event of a thread's that we see.
@@ -163,7 +160,8 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next,
              __u32 state)
 {
-    struct thread *thread = thread_of(previous);
+    __u64 next_has_storage = ADDRESS(next->bpf_storage);
+    struct thread *thread = first_thread_of(previous);
     __u64 now = 0;
 
     if (thread) {
@@ -172,7 +170,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
         if (RARELY(state & TASK_DEAD))
             see_off(previous);
     }
-    thread = thread_of(next);
+    thread = next_has_storage ? find_thread(next) : NULL;
     if (thread)
         switch_in(ctx, next, thread, now ?: scheduler_clock(next));
     return 0;

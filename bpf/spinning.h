@@ -12,14 +12,17 @@ static __always_inline void start_spinning(struct thread *thread)
     thread->spinning_since = bpf_ktime_get_ns();
 }
 
-static __always_inline void stop_spinning(struct thread *thread)
+__noinline int stop_spinning(struct thread *thread)
 {
-    __u64 since = thread->spinning_since;
+    __u64 since = thread ? thread->spinning_since : 0;
 
+    if (!since)
+        return 0;
     thread->spinning_since = 0;
     if (since > SPIN_PAUSED)
         add_shared(tag(thread->process, COUNTER_SPIN, thread->role, 0, 0),
                    bpf_ktime_get_ns() - since, 0, 0);
+    return 0;
 }
 
 // An application thread polls only in a call that asks for events; the poller always does.
@@ -29,7 +32,7 @@ static __always_inline void note_polled_submission(struct thread *thread)
         thread->polled_in_flight++;
         stop_spinning(thread);
         start_spinning(thread);
-    } else if (thread->spinning_since) {
+    } else if (thread->in_call && thread->wants_events) {
         start_spinning(thread);
     }
 }

@@ -46,7 +46,7 @@ struct {
 
 static __always_inline __u64 mix(__u64 hash, __u64 address)
 {
-    hash = (hash ^ address) * GOLDEN_RATIO;
+    hash = (hash ^ address) * HASH_FACTOR;
     return (hash ^ hash >> 29) | (LOST_STACK + 1);
 }
 

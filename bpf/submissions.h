@@ -24,7 +24,7 @@ static __always_inline bool is_multishot(struct io_kiocb *request, __u16 traits)
     if (traits & OP_POLL_ADD)
         return !(PEEK(struct io_poll, request, events) & EPOLLONESHOT);
     if (traits & OP_TIMEOUT)
-        return PEEK(struct io_timeout_data, ADDRESS(request->async_data), flags) &
+        return PEEK(struct io_timeout_data, ADDRESS(READ_ONLY(request)->async_data), flags) &
                IORING_TIMEOUT_MULTISHOT;
     return request->flags & options.multishot_flags;
 }
@@ -66,13 +66,13 @@ static __always_inline struct task_struct *submitter_of(struct io_kiocb *request
 
 static __always_inline int submit(struct io_kiocb *request, bool prepared)
 {
-    // A request that failed in preparation may not name its task yet.
-    struct thread *thread = prepared ? running_thread(submitter_of(request)) : current_thread();
+    struct io_ring_ctx *ring = request->ctx;
+    struct thread *thread = first_thread_of(bpf_get_current_task_btf());
 
     if (!thread)
         return 0;
-    struct io_ring_ctx *ring = request->ctx;
     __u64 address = ADDRESS(request);
+    struct flight *home = fetch_home_slot(address);
     __u32 id = cached_ring_id(thread, ADDRESS(ring)), jiffies = bpf_jiffies64();
     __u8 op = request->opcode;
     struct flight *flight;
@@ -87,10 +87,11 @@ static __always_inline int submit(struct io_kiocb *request, bool prepared)
     bool timed = cell && sample((struct sampler *)cell->value, jiffies);
 
     thread->issuing = address;
+    thread->entered_ring = ADDRESS(ring);
     thread->ring_flags = ring->flags;
     if (RARELY(thread->ring_flags & IORING_SETUP_IOPOLL))
         note_polled_submission(thread);
-    flight = begin_flight(address, prepared && request->flags & REQ_F_CQE_SKIP);
+    flight = begin_flight_from(home, address, prepared && request->flags & REQ_F_CQE_SKIP);
     if (!flight)
         return 0;
     flight->process = thread->process;
@@ -120,13 +121,13 @@ static __always_inline int submit(struct io_kiocb *request, bool prepared)
 SEC("tp_btf/io_uring_submit_req")
 int BPF_PROG(on_submit, struct io_kiocb *request)
 {
-    return submit(READ_ONLY(request), true);
+    return submit(request, true);
 }
 
 SEC("tp_btf/io_uring_req_failed")
 int BPF_PROG(on_bad_request, const void *sqe, struct io_kiocb *request)
 {
-    return submit(READ_ONLY(request), false);
+    return submit(request, false);
 }
 
 static __always_inline enum punt why_punted(struct io_kiocb *request, __u16 traits)
@@ -197,7 +198,7 @@ static __always_inline __u32 process_of_request(struct io_kiocb *request)
 
     if (!task->bpf_storage)
         return 0;
-    if (!options.can_cast)
+    if (!CAN_CAST)
         return (thread = thread_of(task)) ? thread->process : 0;
     // Kernels that have the cast no longer trust a task reached through a request.
     if (!(task = bpf_task_from_pid(task->pid)))
@@ -243,6 +244,6 @@ SEC("tp_btf/io_uring_fail_link")
 int BPF_PROG(on_broken_link, struct io_kiocb *failed, struct io_kiocb *request)
 {
     if (request->flags & REQ_F_CQE_SKIP && find_flight(ADDRESS(request)))
-        end_flight(ADDRESS(request));
+        release_flight(ADDRESS(request));
     return 0;
 }

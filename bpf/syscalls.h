@@ -20,21 +20,30 @@ static __always_inline enum call call_of(enum syscall_kind kind)
                                         : CALL_AIO;
 }
 
-static __always_inline void enter_ring(struct task_struct *task, struct thread *thread,
-                                       struct pt_regs *regs)
+static __always_inline void look_up_ring(struct task_struct *task, struct thread *thread,
+                                         struct pt_regs *regs)
 {
     __u32 fd = FIRST_ARGUMENT(task, regs), flags = FOURTH_ARGUMENT(task, regs);
     __u64 file =
         flags & IORING_ENTER_REGISTERED_RING ? registered_ring_at(task, fd) : file_at(task, fd);
     __u64 ring = PEEK(struct file, file, private_data);
-    __u32 ring_flags = PEEK(struct io_ring_ctx, ring, flags);
 
     thread->entered_ring = ring;
-    thread->ring_flags = ring_flags;
-    thread->wants_events = flags & IORING_ENTER_GETEVENTS;
-    // With a poller the call returns the number that it was told, having submitted nothing.
-    thread->may_submit = !(ring_flags & IORING_SETUP_SQPOLL);
-    if (RARELY(ring_flags & IORING_SETUP_IOPOLL) && thread->may_submit && thread->wants_events)
+    thread->ring_flags = PEEK(struct io_ring_ctx, ring, flags);
+}
+
+static __always_inline void enter_ring(struct task_struct *task, struct thread *thread,
+                                       struct pt_regs *regs)
+{
+    const __u32 polling = IORING_SETUP_IOPOLL | IORING_SETUP_SQPOLL;
+
+    thread->wants_events = FOURTH_ARGUMENT(task, regs) & IORING_ENTER_GETEVENTS;
+    thread->entered_ring = 0;
+    // The first submission names the ring for nothing. If none is seen, the return looks it up.
+    if (options.track_rings && SECOND_ARGUMENT(task, regs) && !(thread->ring_flags & polling))
+        return;
+    look_up_ring(task, thread, regs);
+    if (RARELY((thread->ring_flags & polling) == IORING_SETUP_IOPOLL) && thread->wants_events)
         start_spinning(thread);
 }
 
@@ -60,15 +69,14 @@ static __always_inline void begin_call(struct task_struct *task, struct thread *
     __u32 jiffies = bpf_jiffies64();
     __u64 now = sample(&thread->call_sampler, jiffies) ? bpf_ktime_get_ns() : 0;
 
-    note_stall(thread, call_of(kind), jiffies, now);
+    if (RARELY(now || jiffies - thread->returned_jiffies >= 2))
+        note_stall(thread, call_of(kind), jiffies, now);
     thread->call_edge_ns = now;
     thread->in_call = true;
-    if (kind == SYSCALL_URING_ENTER) {
+    if (kind == SYSCALL_URING_ENTER)
         enter_ring(task, thread, regs);
-    } else {
-        thread->may_submit = kind == SYSCALL_AIO_SUBMIT;
+    else
         thread->wants_events = kind != SYSCALL_AIO_SUBMIT;
-    }
 }
 
 static __always_inline __u32 completions_ready(__u64 ring)
@@ -78,22 +86,44 @@ static __always_inline __u32 completions_ready(__u64 ring)
     return PEEK(struct io_rings, rings, cq.tail) - PEEK(struct io_rings, rings, cq.head);
 }
 
-static __always_inline void end_call(struct thread *thread, enum syscall_kind kind, long result)
+static __always_inline void count_call(struct thread *thread, enum call call, __u64 submitted,
+                                       __u64 events)
 {
-    enum call call = call_of(kind);
-    __u64 returned = result > 0 ? result : 0;
-    __u64 submitted = thread->may_submit ? returned : 0, events = 0;
     __u32 flags = submitted ? WAIT_SUBMITTING : 0;
 
-    if (thread->wants_events) {
-        const long timed_out = -62, interrupted = -4;
-        bool is_ring = kind == SYSCALL_URING_ENTER &&
-                       (result >= 0 || result == timed_out || result == interrupted);
-
-        events = is_ring ? completions_ready(thread->entered_ring) : returned;
+    if (thread->wants_events)
         flags |= events ? WAIT_WAITING : WAIT_WAITING | WAIT_EMPTY;
-    }
     add(tag(thread->process, COUNTER_WAITS, call, flags, 0), 0, 1, submitted, events);
+}
+
+static __always_inline void end_call(struct task_struct *task, struct thread *thread,
+                                     struct pt_regs *regs, long result)
+{
+    const long timed_out = -62, interrupted = -4;
+    enum syscall_kind kind = thread->syscall_kind;
+    enum call call = call_of(kind);
+    __u64 returned = result > 0 ? result : 0, submitted = 0, events = 0;
+
+    if (kind == SYSCALL_URING_ENTER) {
+        if (RARELY(!thread->entered_ring))
+            look_up_ring(task, thread, regs);
+        // With a poller the call returns the number that it was told, having submitted nothing.
+        if (thread->entered_ring && !(thread->ring_flags & IORING_SETUP_SQPOLL))
+            submitted = returned;
+        if (thread->wants_events && (result >= 0 || result == timed_out || result == interrupted))
+            events = completions_ready(thread->entered_ring);
+    } else if (kind == SYSCALL_AIO_SUBMIT) {
+        submitted = returned;
+    } else if (is_event_loop_call(kind)) {
+        events = returned;
+    } else {
+        // The call's own return was skipped, and this is a later one's.
+        thread->in_call = false;
+        thread->call_edge_ns = thread->returned_jiffies = 0;
+        stop_spinning(thread);
+        return;
+    }
+    count_call(thread, call, submitted, events);
     thread->in_call = false;
     thread->returned_jiffies = bpf_jiffies64();
     if (thread->call_edge_ns) {
@@ -111,7 +141,7 @@ SEC("tp_btf/sys_enter")
 int BPF_PROG(on_syscall, struct pt_regs *regs, long number)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = thread_of(task);
+    struct thread *thread = first_thread_of(task);
 
     if (!thread)
         return 0;
@@ -119,6 +149,7 @@ int BPF_PROG(on_syscall, struct pt_regs *regs, long number)
     enum syscall_kind kind = options.syscall_kinds[slot];
 
     thread->in_syscall = true;
+    thread->syscall_kind = kind;
     add(tag(thread->process, COUNTER_SYSCALLS, slot, 0, 0), 0, 1, 0, 0);
     if (is_event_loop_call(kind))
         begin_call(task, thread, regs, kind);
@@ -126,31 +157,36 @@ int BPF_PROG(on_syscall, struct pt_regs *regs, long number)
     return 0;
 }
 
+static __always_inline void count_error(struct task_struct *task, struct thread *thread,
+                                        struct pt_regs *regs, long result)
+{
+    int number = syscall_number(regs);
+    __u32 slot = syscall_slot(task, number);
+
+    // sigreturn restores the interrupted code's registers, so its result means nothing.
+    if (number < 0)
+        return;
+    // seccomp refuses a call before sys_enter fires.
+    add(tag(thread->process, COUNTER_SYSCALL_ERRORS, slot, 0, 0), 0, !thread->in_syscall, 1, 0);
+    if (options.syscall_kinds[slot] == SYSCALL_URING_SETUP)
+        add(tag(thread->process, COUNTER_REFUSALS, 0, 0, -result), 0, 1, 0, 0);
+}
+
 SEC("tp_btf/sys_exit")
 int BPF_PROG(on_return, struct pt_regs *regs, long result)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = thread_of(task);
+    struct thread *thread = first_thread_of(task);
 
     if (!thread)
         return 0;
-    int number = syscall_number(regs);
-    __u32 slot = syscall_slot(task, number);
-    enum syscall_kind kind = options.syscall_kinds[slot];
-    bool entered = thread->in_syscall;
-
-    thread->in_syscall = false;
     if (in_32_bit_call(task))
         result = (int)result;
+    if (RARELY(is_error(result)))
+        count_error(task, thread, regs, result);
+    thread->in_syscall = false;
     if (thread->in_call)
-        end_call(thread, kind, result);
-    // sigreturn restores the interrupted code's registers, so its result means nothing.
-    if (RARELY(is_error(result)) && number >= 0) {
-        // seccomp refuses a call before sys_enter fires.
-        add(tag(thread->process, COUNTER_SYSCALL_ERRORS, slot, 0, 0), 0, !entered, 1, 0);
-        if (kind == SYSCALL_URING_SETUP)
-            add(tag(thread->process, COUNTER_REFUSALS, 0, 0, -result), 0, 1, 0, 0);
-    }
-    drill_return(task, thread, slot, result);
+        end_call(task, thread, regs, result);
+    drill_return(task, thread, result);
     return 0;
 }

@@ -195,32 +195,6 @@ int find_targets(struct bpf_iter__task *walk)
     return 0;
 }
 
-// Time off the CPU belongs to the interval in which it passed, not to the one in which it ends.
-static __always_inline void settle_time_off_cpu(struct task_struct *task, struct thread *thread)
-{
-    __u64 since = thread->off_cpu_since, now = scheduler_clock(bpf_get_current_task_btf());
-
-    if (task->on_cpu || task->flags & PF_EXITING)
-        return;
-    if (!since && !thread->has_switched) {
-        // It has been off the CPU since before we came.
-        __u32 state = task->__state;
-
-        if (!task->nvcsw && !task->nivcsw)
-            return;
-        thread->iowait = state && in_iowait(task);
-        thread->reason = state ? why_asleep(task, thread, state, thread->iowait) : REASON_PREEMPTED;
-        __sync_val_compare_and_swap(&thread->off_cpu_since, 0, now);
-        return;
-    }
-    __u64 key = tag(thread->process, COUNTER_STILL_OFF, thread->reason, thread->role,
-                    NO_WAKER << 1 | thread->iowait);
-
-    if (since && now > since &&
-        __sync_val_compare_and_swap(&thread->off_cpu_since, since, now) == since)
-        add(key, 0, 0, now - since, 0);
-}
-
 static __always_inline void write_thread(struct seq_file *out, struct task_struct *task,
                                          struct member *member)
 {

@@ -31,12 +31,12 @@ struct thread {
     __u32 polled_in_flight;
 
     // The event-loop call in progress, or the end of the last one.
+    __u8 syscall_kind;
     __u8 in_call;
     __u8 wants_events;
-    __u8 may_submit;
     __u32 returned_jiffies;
     __u64 call_edge_ns; // its entry while in_call, then its return; zero if it is not timed
-    __u64 entered_ring;
+    __u64 entered_ring; // zero until it is known
     struct sampler call_sampler;
 
     // The ring and the request of the last submission.
@@ -68,19 +68,11 @@ struct {
 
 // Reaching task storage takes a helper call, which costs more than the rest of a probe. So a thread
 // keeps its state in the seat that its address leads to, unless another thread has that seat.
-// Only a mappable array starts on a cache line.
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __type(key, __u32);
-    __type(value, struct thread);
-} seats SEC(".maps");
+TABLE(struct thread, seats);
 
 static __always_inline struct thread *seat_for(struct task_struct *task)
 {
-    __u32 index = ADDRESS(task) * GOLDEN_RATIO >> 40 & (options.seats - 1);
-
-    return bpf_map_lookup_elem(&seats, &index);
+    return SLOT(seats, ADDRESS(task) * HASH_FACTOR >> options.seat_shift);
 }
 
 // Returns NULL if it is taken.
@@ -88,7 +80,7 @@ static __always_inline struct thread *take_seat(struct task_struct *task)
 {
     struct thread *seat = seat_for(task);
 
-    if (!seat || __sync_val_compare_and_swap(&seat->holder, 0, ADDRESS(task)))
+    if (__sync_val_compare_and_swap(&seat->holder, 0, ADDRESS(task)))
         return NULL;
     __builtin_memset(&seat->holder + 1, 0, sizeof(*seat) - sizeof(seat->holder));
     return seat;
@@ -98,7 +90,7 @@ static __always_inline void leave_seat(struct task_struct *task)
 {
     struct thread *seat = seat_for(task);
 
-    if (seat && seat->holder == ADDRESS(task)) {
+    if (seat->holder == ADDRESS(task)) {
         seat->process = 0;
         __sync_lock_test_and_set(&seat->holder, 0);
     }
@@ -112,22 +104,26 @@ static __always_inline struct member *member_of(struct task_struct *task)
     return member && member->thread.process ? member : NULL;
 }
 
-// Helpers accept only some pointers to a task, so `trusted` must give one, to the same task.
-#define THREAD_OF(task, trusted)                                                                   \
-    ({                                                                                             \
-        struct thread *found = NULL;                                                               \
-                                                                                                   \
-        if (READ_ONLY(task)->bpf_storage) {                                                        \
-            found = seat_for(task);                                                                \
-            if (RARELY(!found || found->holder != ADDRESS(task)))                                  \
-                found = bpf_task_storage_get(&members, trusted, NULL, 0);                          \
-        }                                                                                          \
-        found && found->process ? found : NULL;                                                    \
-    })
+// For a task that has storage, though it may be another tool's.
+static __always_inline struct thread *find_thread(struct task_struct *task)
+{
+    struct thread *thread = seat_for(task);
+
+    if (RARELY(thread->holder != ADDRESS(task)) &&
+        !(thread = bpf_task_storage_get(&members, task, NULL, 0)))
+        return NULL;
+    return thread->process ? thread : NULL;
+}
 
 static __always_inline struct thread *thread_of(struct task_struct *task)
 {
-    return THREAD_OF(task, task);
+    return READ_ONLY(task)->bpf_storage ? find_thread(task) : NULL;
+}
+
+// The same without the cast, for a hot probe that has not branched yet.
+static __always_inline struct thread *first_thread_of(struct task_struct *task)
+{
+    return task->bpf_storage ? find_thread(task) : NULL;
 }
 
 static __always_inline struct thread *thread_of_member(struct task_struct *task,
@@ -135,18 +131,12 @@ static __always_inline struct thread *thread_of_member(struct task_struct *task,
 {
     struct thread *seat = seat_for(task);
 
-    return seat && seat->holder == ADDRESS(task) ? seat : &member->thread;
+    return seat->holder == ADDRESS(task) ? seat : &member->thread;
 }
 
 static __always_inline struct thread *current_thread(void)
 {
     return thread_of(bpf_get_current_task_btf());
-}
-
-// Before 7.0, asking for the running task is a helper call too. This is for who knows it already.
-static __always_inline struct thread *running_thread(struct task_struct *current)
-{
-    return THREAD_OF(current, bpf_get_current_task_btf());
 }
 
 // A worker that is exiting looks like a poller, so prefer the role kept in struct thread.

@@ -40,30 +40,44 @@ __noinline int add_duration(__u64 tag, __u64 ns, __u32 weight_shift)
 
 // A thread that is busy enough to be sampled is likely short of CPU, so it gets a smaller budget.
 #define BUSY_SHIFT 3
+#define HICCUP_TICKS 2
 
 struct sampler {
     __u64 events;
     __u32 jiffies;
+    __u32 events_before_tick;
     __u32 weight_shift;
-    __u64 events_before_tick;
+    __u32 untimed_bits; // that many of the top bits
 };
 
-// Counts an event and says whether to time it. The rate in the last tick sets the share that is
-// timed.
+// The rate in the last tick sets the share that is timed.
+__noinline int retune(struct sampler *sampler, __u32 jiffies)
+{
+    if (!sampler)
+        return 0;
+    __u64 ticks = jiffies - sampler->jiffies, budget = ticks * options.timed_per_tick;
+    __u32 events = sampler->events;
+    __u32 excess = budget ? floor_log2((events - sampler->events_before_tick) / budget) : 0;
+
+    // One slow tick in a busy stream is a hiccup, and timing all of the next would prolong it.
+    if (!excess && ticks <= HICCUP_TICKS && sampler->weight_shift > BUSY_SHIFT + 1)
+        sampler->weight_shift--;
+    else
+        sampler->weight_shift = excess ? excess + BUSY_SHIFT : 0;
+    sampler->untimed_bits = ~(~0U >> sampler->weight_shift);
+    sampler->jiffies = jiffies;
+    sampler->events_before_tick = events;
+    return 0;
+}
+
+// Counts an event and says whether to time it.
 static __always_inline bool sample(struct sampler *sampler, __u32 jiffies)
 {
-    __u64 events = ++sampler->events;
+    const __u32 golden_ratio = 0x9e3779b9;
 
-    if (!options.timed_per_tick)
-        return true;
-    if (RARELY(sampler->jiffies != jiffies)) {
-        __u64 budget = (__u64)(jiffies - sampler->jiffies) * options.timed_per_tick;
-        __u32 excess = floor_log2((events - sampler->events_before_tick) / budget);
-
-        sampler->weight_shift = excess ? excess + BUSY_SHIFT : 0;
-        sampler->jiffies = jiffies;
-        sampler->events_before_tick = events;
-    }
+    sampler->events++;
+    if (RARELY(sampler->jiffies != jiffies))
+        retune(sampler, jiffies);
     // Multiples of the golden ratio spread evenly, so no batch size can fall into step with them.
-    return !(events * GOLDEN_RATIO >> 1 >> (63 - sampler->weight_shift));
+    return !((__u32)sampler->events * golden_ratio & sampler->untimed_bits);
 }

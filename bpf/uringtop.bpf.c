@@ -21,6 +21,7 @@ struct {
     enum syscall_kind syscall_kind;
     enum op_trait op_trait;
     enum target target;
+    enum address_flag address_flag;
     enum flight_flag flight_flag;
     enum bio_evidence bio_evidence;
     enum record record;

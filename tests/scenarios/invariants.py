@@ -62,12 +62,12 @@ def check_against_rusage(outcome, leaders):
     unseen = ledger.total("cpu", "seconds") - truth["all.cpu_ns"] / 1e9
     assert unseen > -1e-6
     assert births not in leaders or len(leaders) > 1 or unseen < 3e-6 * births
-    check_wakeups(outcome, ledger.total("wakeups"), voluntary + births)
+    check_wakeups(outcome, ledger.total("wakeups"), voluntary + births, exits - births)
 
 
-def check_wakeups(outcome, wakeups, voluntary):
+def check_wakeups(outcome, wakeups, voluntary, after_reaping=0):
     """Every thread starts and ends off its CPU, so each wakeup has a voluntary switch.
     The reverse fails when a pending signal calls a sleep off: the kernel counts the switch
-    although nobody has to wake the thread."""
-    assert wakeups <= voluntary
+    although nobody has to wake the thread. A reaped thread can still sleep, on a lock."""
+    assert wakeups <= voluntary + after_reaping
     assert wakeups + outcome.lost_wakers >= voluntary - STRAYS

@@ -50,11 +50,9 @@ pub fn enter(ledger: &mut Ledger, gain: &Gain, opcodes: &Opcodes) {
             });
         }
         counter::COUNTER_FAULTS => ledger.faults.add(Faults { role, minor: first, major: second }),
-        counter::COUNTER_SWITCH_OUT => {
-            let (reason, role) = (nth(Reason::ALL, a), nth(Role::ALL, b));
-            ledger.switches.add(Switches { role, reason, count: first, ..Switches::default() });
+        counter::COUNTER_OFF_CPU | counter::COUNTER_STILL_OFF | counter::COUNTER_EXITING => {
+            enter_time_off_cpu(ledger, gain)
         }
-        counter::COUNTER_OFF_CPU | counter::COUNTER_STILL_OFF => enter_time_off_cpu(ledger, gain),
         counter::COUNTER_SYSCALLS | counter::COUNTER_SYSCALL_ERRORS => {
             ledger.syscalls.add(Syscalls {
                 name: syscall_table::name(a),
@@ -125,17 +123,17 @@ pub fn enter(ledger: &mut Ledger, gain: &Gain, opcodes: &Opcodes) {
 }
 
 fn enter_time_off_cpu(ledger: &mut Ledger, gain: &Gain) {
-    let ([reason, role, waker_and_iowait], [count, nanos, _]) = (gain.keys, gain.values);
+    let ([reason, role, waker_and_iowait], [returns, nanos, count]) = (gain.keys, gain.values);
     let (reason, role, seconds) = (nth(Reason::ALL, reason), nth(Role::ALL, role), Nanos(nanos));
-    if let Some(&by) = Waker::ALL.get(waker_and_iowait >> 1).filter(|_| count > 0) {
-        ledger.wakeups.add(Wakeups { role, by, count });
+    if let Some(&by) = Waker::ALL.get(waker_and_iowait >> 1).filter(|_| returns > 0) {
+        ledger.wakeups.add(Wakeups { role, by, count: returns });
     }
-    if nanos == 0 {
+    if nanos == 0 && count == 0 {
         return;
     }
     let iowait_seconds = if waker_and_iowait & 1 == 1 { seconds } else { Nanos(0) };
-    ledger.switches.add(Switches { role, reason, count: 0, seconds, iowait_seconds });
-    if reason == Reason::HybridSleep {
+    ledger.switches.add(Switches { role, reason, count, seconds, iowait_seconds });
+    if reason == Reason::HybridSleep && nanos > 0 {
         ledger.polling.add(Polling { role, sleep_seconds: seconds, ..Polling::default() });
     }
 }

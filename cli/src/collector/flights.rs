@@ -7,10 +7,8 @@ use libbpf_rs::{MapCore, MapFlags};
 
 use super::shared_memory::SharedArray;
 use super::skeleton::decode;
-use super::skeleton::types::{bio_evidence, flight, flight_flag, op_trait};
+use super::skeleton::types::{address_flag, bio_evidence, flight, flight_flag, op_trait};
 use crate::snapshot::Path;
-
-const EVICTABLE: u64 = 1;
 
 pub struct Flights {
     pub table: SharedArray<flight>,
@@ -24,7 +22,7 @@ impl Flights {
         mut is_live: impl FnMut(&flight) -> bool,
     ) -> Result<()> {
         let is_request = |flight: &flight| {
-            flight.address & EVICTABLE == 0
+            flight.address & u64::from(address_flag::ADDRESS_EVICTABLE.0) == 0
                 && u32::from(flight.flags) & flight_flag::FLIGHT_BIO.0 == 0
         };
         let first_look: Vec<_> =

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
-use libbpf_rs::{Link, MapCore, MapFlags, OpenObject};
+use libbpf_rs::{Link, MapCore, MapFlags, OpenMapMut, OpenObject};
 use nix::time::{ClockId, clock_getres};
 
 use super::kernel::Kernel;
@@ -16,6 +16,9 @@ use super::{Options, diagnosis, drill, syscall_table, uring_names};
 
 /// Per opcode and CPU, and per thread for waits. Sampling starts at twice this rate.
 const TIMED_PER_SECOND: f64 = 20_000.0;
+
+/// The verifier allows no larger offset.
+const LARGEST_TABLE_BYTES: u32 = 1 << 29;
 
 /// Loads what `plan` lists, dropping from it any optional probe that the kernel rejects.
 pub fn load(kernel: &Kernel, options: &Options, plan: &mut Plan) -> Result<UringtopSkel<'static>> {
@@ -100,12 +103,11 @@ fn configure(
         _ => (1 << 17, 1 << 11, 1 << 11),
     };
     let cells_per_cpu = scale((budget / cpus.next_power_of_two()).max(least));
-    let flight_slots = scale((cpus * 512).max(1 << 15));
-    let seats = scale(seats);
     let maps = &mut open.maps;
-    maps.seats.set_max_entries(seats)?;
-    maps.cells.set_max_entries(cells_per_cpu * cpus)?;
-    maps.flights.set_max_entries(flight_slots)?;
+    let cell_bits = size_table::<types::cell>(&mut maps.bss_cells, cpus, cells_per_cpu)?;
+    let flight_slots = scale((cpus * 512).max(1 << 15));
+    let flight_bits = size_table::<types::flight>(&mut maps.bss_flights, 1, flight_slots)?;
+    let seat_bits = size_table::<types::thread>(&mut maps.bss_seats, 1, scale(seats))?;
     maps.spilled_flights.set_max_entries(scale(1 << 18))?;
     maps.multishots.set_max_entries(scale(1 << 17))?;
     maps.rings.set_max_entries(scale(1 << 15))?;
@@ -116,9 +118,10 @@ fn configure(
 
     let fixed =
         &mut maps.rodata_data.as_deref_mut().context("the BPF object has no options")?.options;
-    fixed.cells_per_cpu = cells_per_cpu;
-    fixed.flight_slots = flight_slots;
-    fixed.seats = seats;
+    fixed.cells = cpus << cell_bits;
+    fixed.cell_shift = 32 - cell_bits;
+    fixed.last_flight_slot = (1 << flight_bits) - 1;
+    fixed.seat_shift = 64 - seat_bits;
     fixed.tick_ns = tick()?.as_nanos() as u64;
     if !options.probing.time_all {
         fixed.timed_per_tick = (TIMED_PER_SECOND * tick()?.as_secs_f64()).ceil() as u32;
@@ -132,6 +135,14 @@ fn configure(
     describe_target(fixed, &options.target);
     describe_kernel(fixed, kernel);
     Ok(())
+}
+
+/// Makes room for `parts` times a power of two of slots, and returns that power.
+fn size_table<T>(table: &mut OpenMapMut, parts: u32, slots_wanted: u32) -> Result<u32> {
+    let row = parts * size_of::<T>() as u32;
+    let bits = slots_wanted.min(LARGEST_TABLE_BYTES / row).ilog2();
+    table.set_value_size(row << bits)?;
+    Ok(bits)
 }
 
 fn describe_target(fixed: &mut types::options, target: &Target) {

@@ -101,6 +101,10 @@ impl Collector {
             records::parse(bytes, &mut |record| bookkeeper.borrow_mut().note_record(record));
             0
         })?;
+        let maps = &skeleton.maps;
+        // SAFETY: the collector holds both beside the skeleton, and drops them first.
+        let (cells, flights) =
+            unsafe { (SharedArray::of(&maps.bss_cells)?, SharedArray::of(&maps.bss_flights)?) };
         let mut collector = Self {
             statistics: Statistics::new(options.probing.overhead)?,
             _probe_links: load::attach(&skeleton, &plan)?,
@@ -109,8 +113,8 @@ impl Collector {
             drilling: drill::Drilling::default(),
 
             records: records.build()?,
-            cells: Cells::new(SharedArray::map(&skeleton.maps.cells)?),
-            flights: Flights { table: SharedArray::map(&skeleton.maps.flights)? },
+            cells: Cells::new(cells),
+            flights: Flights { table: flights },
             skeleton,
             books,
             unavailable: plan.unavailable(),

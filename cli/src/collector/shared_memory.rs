@@ -1,26 +1,32 @@
 //! BPF memory that the probes write while we read it.
 
 use std::marker::PhantomData;
-use std::os::fd::AsRawFd;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
-use libbpf_rs::MapCore;
-use memmap2::{MmapOptions, MmapRaw};
+use libbpf_rs::{AsRawLibbpf, MapMut, libbpf_sys};
 
-/// An array map of structs that begin with a 64-bit word, which is zero in a free slot.
+/// A `TABLE` of structs that begin with a 64-bit word, which is zero in a free slot.
 pub struct SharedArray<T> {
-    memory: MmapRaw,
-    slots: usize,
+    words: NonNull<[AtomicU64]>,
     element: PhantomData<T>,
 }
 
 impl<T: Copy> SharedArray<T> {
-    pub fn map(map: &impl MapCore) -> Result<Self> {
-        let slots = map.max_entries() as usize;
-        let memory =
-            MmapOptions::new().len(slots * size_of::<T>()).map_raw(map.as_fd().as_raw_fd());
-        Ok(Self { memory: memory.context("cannot map the counters")?, slots, element: PhantomData })
+    /// Borrows libbpf's own mapping, since a second one would count as resident again.
+    ///
+    /// # Safety
+    /// The map's object must outlive the result.
+    pub unsafe fn of(table: &MapMut) -> Result<Self> {
+        let mut bytes = 0;
+        // SAFETY: both pointers are valid. After loading, this is the map's live value.
+        let start = unsafe {
+            libbpf_sys::bpf_map__initial_value(table.as_libbpf_object().as_ptr(), &raw mut bytes)
+        };
+        let start = NonNull::new(start.cast()).context("cannot map the counters")?;
+        let words = NonNull::slice_from_raw_parts(start, bytes as usize / 8);
+        Ok(Self { words, element: PhantomData })
     }
 
     /// The index and first word of each slot in use.
@@ -40,10 +46,8 @@ impl<T: Copy> SharedArray<T> {
     }
 
     fn words(&self) -> &[AtomicU64] {
-        // SAFETY: the mapping is page-aligned, this long, and lives as long as self.
-        unsafe {
-            std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.slots * size_of::<T>() / 8)
-        }
+        // SAFETY: the mapping is page-aligned, and outlives self.
+        unsafe { self.words.as_ref() }
     }
 }
 
