@@ -23,9 +23,10 @@ NEGLIGIBLE = 0.02
 # Each sitting starts the load afresh, so that no one layout of its memory decides the result.
 ROUNDS_PER_SITTING = 20
 # Throughput varies by far more than the few points at stake, so its sittings are this much longer.
-THROUGHPUT_REPEATS = 5
+THROUGHPUT_REPEATS = 10
 WARM_UP_SECONDS = 0.6
-SETTLE_SECONDS = 0.003
+# A few ticks, in which the caches warm up and uringtop's sampling finds the load's rate.
+SETTLE_SECONDS = 0.015
 COMPARED = {
     OURS: (OURS, FLOOR),
     WHOLE: (WHOLE, FLOOR),

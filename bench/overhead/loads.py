@@ -17,7 +17,7 @@ from programs import BUILD, running, total_of, wait_for
 DATA = BUILD / "bench.data"
 TOOLS = BUILD / "tools/bin"
 READ_BYTES = 4096
-TURN_SECONDS = 0.02
+TURN_SECONDS = 0.03
 STALLED_SECONDS = 10
 # As in workloads/steady.
 KEPT_SLICES = 4095
