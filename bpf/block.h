@@ -17,8 +17,8 @@ static __always_inline void note_bio_of_request(struct thread *thread, struct bi
         return;
     flight->bio |= BIO_ISSUED;
     if (PEEK(struct kiocb, request, ki_flags) & IOCB_DIRECT) {
-        // Only an IOPOLL ring can poll.
-        if (!settled.any_iopoll)
+        // Only an IOPOLL ring polls a disk. A pipe can be direct too, but then it armed a poll.
+        if (!settled.any_iopoll && !flight->polled)
             flight->disk = DISK_IRQ + 1;
         return;
     }

@@ -53,6 +53,13 @@ def enter_calls(outcome):
     assert (ring["flags"], ring["sq_entries"], ring["cq_entries"]) == ([], 16, 32)
 
 
+@scenario("calls-on-two-rings", "alternate n=50")
+def calls_on_two_rings(outcome):
+    [row] = outcome.process.rows("waits", call="io_uring_enter")
+    each_round = {"calls": 4, "submitting": 2, "submitted": 7, "events": 9, "empty": 1}
+    assert {column: row[column] / 50 for column in each_round} == each_round
+
+
 @scenario("punt-forced", "cached n=64 batch=8 async=1", expect={"punt": ("read", "forced")})
 @scenario("punt-always", "fsync n=8", expect={"punt": ("fsync", "always")})
 def punt_reason(outcome, punt):
