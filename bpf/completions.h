@@ -78,8 +78,7 @@ static __always_inline bool is_leftover(struct flight *flight)
 
 static __always_inline void tell_poller(__u64 ring)
 {
-    const __u32 polling = IORING_SETUP_IOPOLL | IORING_SETUP_SQPOLL;
-    bool has_poller = (PEEK(struct io_ring_ctx, ring, flags) & polling) == polling;
+    bool has_poller = (PEEK(struct io_ring_ctx, ring, flags) & POLLING_FLAGS) == POLLING_FLAGS;
     struct thread *poller = has_poller ? current_thread() : NULL;
 
     if (poller)

@@ -32,16 +32,13 @@ static __always_inline struct flight *spilled_flight(__u64 address)
     return bpf_map_lookup_elem(&spilled_flights, &address);
 }
 
-static __always_inline struct flight *find_flight_from(struct flight *home, __u64 address)
+static __always_inline struct flight *find_flight(__u64 address)
 {
+    struct flight *home = home_slot(address);
+
     if ((home->address & ~ADDRESS_EVICTABLE) == address)
         return home;
     return RARELY(home->has_spilled) ? spilled_flight(address) : NULL;
-}
-
-static __always_inline struct flight *find_flight(__u64 address)
-{
-    return find_flight_from(home_slot(address), address);
 }
 
 typedef __u32 __attribute__((may_alias)) evidence;

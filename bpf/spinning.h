@@ -7,6 +7,8 @@
 // While a spinning thread is off the CPU.
 #define SPIN_PAUSED 1
 
+#define POLLING_FLAGS (IORING_SETUP_IOPOLL | IORING_SETUP_SQPOLL)
+
 static __always_inline void start_spinning(struct thread *thread)
 {
     thread->spinning_since = bpf_ktime_get_ns();

@@ -7,6 +7,7 @@
 #include "spinning.h"
 
 #define SHORTEST_STALL_NS 1000000
+#define SHORTEST_STALL_TICKS 2
 
 static __always_inline bool is_event_loop_call(enum syscall_kind kind)
 {
@@ -35,15 +36,13 @@ static __always_inline void look_up_ring(struct task_struct *task, struct thread
 static __always_inline void enter_ring(struct task_struct *task, struct thread *thread,
                                        struct pt_regs *regs)
 {
-    const __u32 polling = IORING_SETUP_IOPOLL | IORING_SETUP_SQPOLL;
-
     thread->wants_events = FOURTH_ARGUMENT(task, regs) & IORING_ENTER_GETEVENTS;
     thread->entered_ring = 0;
     // The first submission names the ring for nothing. If none is seen, the return looks it up.
-    if (options.track_rings && SECOND_ARGUMENT(task, regs) && !(thread->ring_flags & polling))
+    if (options.track_rings && SECOND_ARGUMENT(task, regs) && !(thread->ring_flags & POLLING_FLAGS))
         return;
     look_up_ring(task, thread, regs);
-    if (RARELY((thread->ring_flags & polling) == IORING_SETUP_IOPOLL) && thread->wants_events)
+    if (RARELY((thread->ring_flags & POLLING_FLAGS) == IORING_SETUP_IOPOLL) && thread->wants_events)
         start_spinning(thread);
 }
 
@@ -57,7 +56,7 @@ static __always_inline void note_stall(struct thread *thread, enum call call, __
 
     if (now && returned_ns)
         gap = now - returned_ns;
-    else if (ticks >= 2)
+    else if (ticks >= SHORTEST_STALL_TICKS)
         gap = ticks * options.tick_ns;
     if (RARELY(gap >= SHORTEST_STALL_NS && thread->returned_jiffies))
         add_duration(tag(thread->process, COUNTER_STALLS, call, 0, 0), gap, 0);
@@ -69,7 +68,7 @@ static __always_inline void begin_call(struct task_struct *task, struct thread *
     __u32 jiffies = bpf_jiffies64();
     __u64 now = sample(&thread->call_sampler, jiffies) ? bpf_ktime_get_ns() : 0;
 
-    if (RARELY(now || jiffies - thread->returned_jiffies >= 2))
+    if (RARELY(now || jiffies - thread->returned_jiffies >= SHORTEST_STALL_TICKS))
         note_stall(thread, call_of(kind), jiffies, now);
     thread->call_edge_ns = now;
     thread->in_call = true;

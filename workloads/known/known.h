@@ -81,6 +81,8 @@ void submit(struct io_uring *ring);
 struct io_uring_cqe reap(struct io_uring *ring, long count);
 /* Submits `count` requests in batches of batch=, and waits for each batch. */
 void run_batches(struct io_uring *ring, long count, void (*prepare)(struct io_uring_sqe *, long));
+void run_batches_of(struct io_uring *ring, long count, long batch,
+                    void (*prepare)(struct io_uring_sqe *, long));
 void prepare_nop(struct io_uring_sqe *sqe, long index);
 /* Two connected ends of a "pipe", "unix", "tcp" or "udp" channel. Read from the first. */
 void open_channel(const char *kind, int ends[2]);

@@ -45,14 +45,6 @@ SCENARIO(rings, "n=100 keep=0", "Rings that each get one NOP, and are closed unl
     return number("n");
 }
 
-static void run_nops_in_one_call(struct io_uring *ring, long count)
-{
-    for (long i = 0; i < count; i++)
-        prepare_nop(next_sqe(ring), i);
-    URING(io_uring_submit_and_wait(ring, count));
-    reap(ring, count);
-}
-
 SCENARIO(alternate, "n=100",
          "Rounds of four calls: 3 NOPs, a claim to submit from an empty queue, 2 NOPs on a second "
          "ring that has a poller, and 4 NOPs on the first again.")
@@ -60,10 +52,10 @@ SCENARIO(alternate, "n=100",
     struct io_uring *ring = open_ring(4, 0, 0), *polled = open_ring(4, 0, IORING_SETUP_SQPOLL);
     begin();
     for (long i = number("n"); i > 0; i--) {
-        run_nops_in_one_call(ring, 3);
+        run_batches_of(ring, 3, 3, prepare_nop);
         SYS(syscall(SYS_io_uring_enter, ring->ring_fd, 1, 0, IORING_ENTER_GETEVENTS, NULL, 0));
-        run_nops_in_one_call(polled, 2);
-        run_nops_in_one_call(ring, 4);
+        run_batches_of(polled, 2, 2, prepare_nop);
+        run_batches_of(ring, 4, 4, prepare_nop);
     }
     return number("n");
 }

@@ -55,9 +55,9 @@ struct io_uring_cqe reap(struct io_uring *ring, long count)
     return last;
 }
 
-void run_batches(struct io_uring *ring, long count, void (*prepare)(struct io_uring_sqe *, long))
+void run_batches_of(struct io_uring *ring, long count, long batch,
+                    void (*prepare)(struct io_uring_sqe *, long))
 {
-    long batch = number("batch") ?: 1;
     unsigned flags = number("async") ? IOSQE_ASYNC : 0;
     for (long done = 0; done < count; done += batch) {
         if (batch > count - done)
@@ -72,6 +72,11 @@ void run_batches(struct io_uring *ring, long count, void (*prepare)(struct io_ur
             URING(result);
         reap(ring, batch);
     }
+}
+
+void run_batches(struct io_uring *ring, long count, void (*prepare)(struct io_uring_sqe *, long))
+{
+    run_batches_of(ring, count, number("batch") ?: 1, prepare);
 }
 
 void prepare_nop(struct io_uring_sqe *sqe, long index)
