@@ -70,6 +70,7 @@ def _play_missing(experiment: Experiment, store: Store, uringtop: str) -> None:
         if experiment.pairing and experiment.pairing.traced_rounds:
             uringtop = _working_uringtop(uringtop)
         _set_up(experiment, store)
+    store.check_builds(experiment, uringtop)
     for case in pending:
         case.play(uringtop)
 
@@ -83,10 +84,10 @@ def run_missing(experiment: Experiment, store: Store, uringtop: str) -> None:
     kept = len(trials) - len(pending)
     if kept:
         say(f"resuming: {kept} of {len(trials)} runs are done")
-    if not pending:
-        return
-    uringtop = _working_uringtop(uringtop)
-    _set_up(experiment, store)
+    if pending:
+        uringtop = _working_uringtop(uringtop)
+        _set_up(experiment, store)
+    store.check_builds(experiment, uringtop)
 
     start = time.monotonic()
     for count, trial in enumerate(pending, 1):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from uringtop.errors import InputError
+from uringtop.experiment import builds
 from uringtop.experiment.outcome import Outcome
 from uringtop.experiment.plan import Case, Experiment, Trial, slug
 from uringtop.experiment.rounds import ROUNDS_FILE, RoundLog
@@ -31,7 +32,7 @@ def machine() -> str:
 def _description(experiment: Experiment) -> dict[str, dict[str, Any]]:
     """For each folder of runs, what must stay the same for old and new runs to be compared."""
     shared = {"machine": machine(), "setup": experiment.setup, "paired": bool(experiment.pairing)}
-    description: dict[str, Any] = {"runs": shared}
+    description: dict[str, Any] = {"runs": shared | {"kernel": platform.version()}}
     for case in experiment.cases:
         for variant, recipe in case.variants.items():
             keys = dataclasses.asdict(recipe)
@@ -85,6 +86,26 @@ class Store:
                         f"{self.root / folder} was run with {key} = {earlier!r}, which is now "
                         f"{value!r}: give -o a new folder"
                     )
+        write_json(path, before | now)
+
+    def check_builds(self, experiment: Experiment, uringtop: str) -> None:
+        """Refuses to add to the results of another build. It follows `setup`, which may build."""
+        path = self.root / "builds.json"
+        before = json.loads(path.read_text()) if path.exists() else {}
+        program = shutil.which(uringtop)
+        now = {"runs": {"uringtop": builds.digest(Path(program))} if program else {}}
+        for case in experiment.cases:
+            for variant, recipe in case.variants.items():
+                folder = str(case.folder / slug(variant))
+                now[folder] = builds.of(recipe, experiment.home, self.root / "data")
+        for folder, digests in now.items():
+            earlier = before.get(folder, {})
+            changed = [name for name in digests if earlier.get(name) not in (None, digests[name])]
+            if changed and self._has_results(folder):
+                raise InputError(
+                    f"{changed[0]} has changed since {self.root / folder} was run: "
+                    "give -o a new folder"
+                )
         write_json(path, before | now)
 
     def _has_results(self, folder: str) -> bool:
