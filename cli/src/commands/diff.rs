@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::runs::{Recorded, UnitArgs, stems};
+use super::runs::{UnitArgs, stems};
 use crate::args::UsageError;
 use crate::diff::{self, Comparison, Side};
-use crate::measures::compare::{Run, name_runs};
+use crate::measures::compare::name_runs;
 use crate::recording::TimeRange;
 use crate::snapshot::Text;
 
@@ -57,9 +57,9 @@ pub fn run(args: Args) -> Result<u8> {
     args.unit.check(args.files.len())?;
     let (mut runs, mut provenances) = (Vec::new(), Vec::new());
     for path in &args.files {
-        let Recorded { sum, series, provenance } = args.unit.read(path, args.window, &args.comm)?;
-        runs.push(Run::whole(&sum, &series));
-        provenances.push(provenance);
+        let recorded = args.unit.read(path, args.window, &args.comm)?;
+        runs.push(recorded.as_one_run());
+        provenances.push(recorded.provenance);
     }
     args.unit.apply(&mut runs)?;
     name_runs(&mut runs, &[stems(&args.files)], LONGEST_NAME);

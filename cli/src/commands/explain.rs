@@ -1,5 +1,6 @@
 //! `uringtop explain`: where the CPU time goes, and why one run costs more than another.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,9 +10,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::runs::{Recorded, UnitArgs, stems};
 use crate::args::{TargetArgs, UsageError, parse_duration};
 use crate::findings::Judge;
-use crate::measures::compare::{Explanation, Run, Series, name_runs};
-use crate::recording::{TimeRange, display_name};
-use crate::render::{next_steps, verdicts, write_explanation};
+use crate::measures::compare::{Explanation, Gate, Rounds, Run, Selection, Series, name_runs};
+use crate::recording::{TimeRange, TurnLog, display_name};
+use crate::render::{bounds, next_steps, verdicts, write_explanation};
 use crate::session::{Ending, Schedule, Session, Streams};
 use crate::snapshot::{Snapshot, Text};
 
@@ -27,13 +28,14 @@ Examples:
   uringtop explain epoll.jsonl.zst uring.jsonl.zst --ops 812000,1204000
   uringtop explain -p $EPOLL_PID $URING_PID -d 30 --per sendto,send
   uringtop explain -- fio job.fio
+  uringtop explain DIR                     what `uringtop compare -o DIR` said
 
-The first run is the baseline. Each PID is a service: a process with its descendants.";
+The first run is the baseline. A process and its descendants are one run, however many are named.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_args(without_default_target))]
 pub struct Args {
-    /// Recordings or lines saved from --json, one run each; --comm chooses among their processes
+    /// Recordings, one run each, or a folder from `compare -o`; --comm chooses among the processes
     #[arg(value_name = "FILE", conflicts_with_all = ["pids", "cgroup", "command", "duration"])]
     #[arg(conflicts_with_all = ["no_children", "probes", "time_all", "overhead", "capacity"])]
     #[arg(conflicts_with_all = ["budget", "exact"])]
@@ -64,33 +66,82 @@ fn without_default_target(arg: clap::Arg) -> clap::Arg {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    if let Some(folder) = args.files.iter().find(|path| TurnLog::is_in(path)) {
+        let Args { files, unit, window, target, .. } = &args;
+        let chooses = !unit.ops.is_empty() || !unit.per.names.is_empty() || target.comm.is_some();
+        if files.len() > 1 || chooses || *window != TimeRange::default() {
+            let name = display_name(folder);
+            bail!(UsageError(format!(
+                "{name} is a whole comparison; give it alone, or with --json"
+            )));
+        }
+        return print(&of_rounds(&TurnLog::read(folder)?, folder)?, None, args.json).map(|()| 0);
+    }
     let (mut runs, ending) =
         if args.files.is_empty() { measure(&args)? } else { (read(&args)?, Ending::default()) };
     args.unit.apply(&mut runs)?;
-    ending.exit_status(print(&Explanation::of(&runs), args.json))
+    ending.exit_status(print(&Explanation::of(&runs), None, args.json))
 }
 
+/// The traced turns' recordings are named from `folder`.
+pub fn of_rounds(rounds: &Rounds, folder: &Path) -> Result<Explanation> {
+    let rounds = rounds.printable();
+    check_names(&rounds.runs)?;
+    let mut traced = Vec::new();
+    for name in &rounds.runs {
+        let turns = rounds.turns.iter().filter(|turn| turn.run == *name);
+        let files = Vec::from_iter(turns.flat_map(|it| &it.recording).map(|it| folder.join(it)));
+        if !files.is_empty() {
+            let series = Series::new(&rounds.per, Selection::default());
+            let mut run = Recorded::read(&files, TimeRange::default(), series)?.as_one_run();
+            run.name.clone_from(name);
+            traced.push(run);
+        }
+    }
+    Ok(Explanation::of_rounds(&rounds, traced))
+}
+
+pub(super) fn check_names(names: &[String]) -> Result<()> {
+    ensure!(!names.is_empty(), "there is no run to explain");
+    ensure!(BTreeSet::from_iter(names).len() == names.len(), "two runs have the same name");
+    Ok(())
+}
+
+/// What `--json` prints.
 #[derive(serde::Serialize)]
-struct Answer<'a> {
+pub(super) struct Answer<'a> {
     /// The text's opening sentences.
     summary: Vec<String>,
+    /// Its sentences on the most that could be saved.
+    bounds: Vec<String>,
     /// Its sentences on waits and advice.
     next: Vec<String>,
     #[serde(flatten)]
     explanation: &'a Explanation,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gate: Option<&'a Gate>,
 }
 
-fn print(explanation: &Explanation, json: bool) -> Result<()> {
+impl<'a> Answer<'a> {
+    pub fn new(explanation: &'a Explanation, gate: Option<&'a Gate>) -> Self {
+        let summary = verdicts(explanation, &str::to_owned);
+        Self {
+            summary,
+            bounds: bounds(explanation),
+            next: next_steps(explanation),
+            explanation,
+            gate,
+        }
+    }
+}
+
+pub fn print(explanation: &Explanation, gate: Option<&Gate>, json: bool) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     if json {
-        let summary = verdicts(explanation, &str::to_owned);
-        serde_json::to_writer(
-            &mut out,
-            &Answer { summary, next: next_steps(explanation), explanation },
-        )?;
+        serde_json::to_writer(&mut out, &Answer::new(explanation, gate))?;
         writeln!(out)?;
     } else {
-        write_explanation(&mut out, explanation)?;
+        write_explanation(&mut out, explanation, gate)?;
     }
     out.flush().context("cannot write to standard output")
 }
@@ -104,22 +155,18 @@ fn read(args: &Args) -> Result<Vec<Run>> {
     let names: Vec<_> = names.collect();
     let mut runs = Vec::new();
     for path in &args.files {
-        let Recorded { sum, series, provenance } = args.unit.read(path, args.window, &names)?;
+        let recorded = args.unit.read(path, args.window, &names)?;
         ensure!(
-            !sum.processes.is_empty(),
+            !recorded.sum.processes.is_empty(),
             "{} holds no process; record again while the target runs",
             display_name(path)
         );
         // One recording of `-p A B` is two runs.
-        let target = provenance.header.map(|header| header.target).unwrap_or_default();
-        if args.files.len() == 1 && target.kind == "pid" {
-            let pids: Vec<_> = target.processes.iter().map(|process| process.pid).collect();
-            let services = Run::each_target(&pids, &sum, &series);
-            if (2..=MOST_RUNS).contains(&services.len()) {
-                return Ok(named_after_programs(services));
-            }
+        let services = if args.files.len() == 1 { recorded.each_target() } else { Vec::new() };
+        if (2..=MOST_RUNS).contains(&services.len()) {
+            return Ok(named_after_programs(services));
         }
-        runs.push(Run::whole(&sum, &series));
+        runs.push(recorded.as_one_run());
     }
     let folder = |path: &PathBuf| path.parent().map_or_else(PathBuf::new, Path::to_owned);
     let folders: Vec<_> = args.files.iter().map(folder).collect();
@@ -148,7 +195,8 @@ fn measure(args: &Args) -> Result<(Vec<Run>, Ending)> {
     }
     session.announce();
 
-    let (mut sum, mut series) = (Snapshot::default(), Series::new(&args.unit.per.names, &[]));
+    let (mut sum, mut series) =
+        (Snapshot::default(), Series::new(&args.unit.per.names, Selection::default()));
     let mut judge = Judge::default();
     while let Some(interval) = session.next_interval()? {
         judge.add(&interval);

@@ -5,6 +5,7 @@ mod check;
 mod diff;
 mod explain;
 mod generate;
+mod judge;
 mod live;
 mod record;
 mod replay;
@@ -64,6 +65,9 @@ enum Command {
     /// Print the man pages, shell completions or table schema
     #[command(hide = true)]
     Generate(generate::Args),
+    /// Answer one JSON request of the Python package
+    #[command(hide = true)]
+    Judge,
 }
 
 impl Cli {
@@ -81,6 +85,7 @@ impl Cli {
             Some(Command::Stacks(args)) => stacks::run(args),
             Some(Command::Check(args)) => check::run(args),
             Some(Command::Generate(args)) => generate::run(args),
+            Some(Command::Judge) => judge::run(),
         }
     }
 }

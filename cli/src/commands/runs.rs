@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use crate::args::{PerArgs, UsageError};
-use crate::measures::compare::{Run, Series};
+use crate::measures::compare::{Run, Selection, Series};
 use crate::recording::{self, Provenance, TimeRange, display_name};
 use crate::snapshot::{Snapshot, Text};
 
@@ -48,10 +48,10 @@ impl UnitArgs {
 
     /// With any `names`, only the processes that have one of them count.
     pub fn read(&self, path: &Path, window: TimeRange, names: &[Text]) -> Result<Recorded> {
-        let mut series =
-            Series::new(&self.per.names, &Vec::from_iter(names.iter().map(kernel_name)));
-        let (sum, provenance) =
-            recording::sum_visiting(&[path.into()], window, |interval| series.add(interval))?;
+        let kept = Some(Vec::from_iter(names.iter().map(kernel_name))).filter(|it| !it.is_empty());
+        let series = Series::new(&self.per.names, Selection { names: kept, pids: None });
+        let recorded = Recorded::read(&[path.into()], window, series)?;
+        let Recorded { sum, series, provenance } = &recorded;
         provenance.note_unfinished_files();
         ensure!(
             names.is_empty() || sum.processes.iter().any(|process| series.counts(process)),
@@ -59,14 +59,34 @@ impl UnitArgs {
             display_name(path),
             Vec::from_iter(names.iter().map(Text::as_str)).join(" or ")
         );
-        Ok(Recorded { sum, series, provenance })
+        Ok(recorded)
     }
 }
 
 pub struct Recorded {
     pub sum: Snapshot,
-    pub series: Series,
+    series: Series,
     pub provenance: Provenance,
+}
+
+impl Recorded {
+    pub fn read(files: &[PathBuf], window: TimeRange, mut series: Series) -> Result<Self> {
+        let (sum, provenance) = recording::sum_visiting(files, window, |it| series.add(it))?;
+        Ok(Self { sum, series, provenance })
+    }
+
+    /// A run for each service that `-p` named, and none for any other target.
+    pub fn each_target(&self) -> Vec<Run> {
+        let targets = self.provenance.header.iter().map(|header| &header.target);
+        let processes = targets.filter(|it| it.kind == "pid").flat_map(|it| &it.processes);
+        Run::each_target(&Vec::from_iter(processes.map(|it| it.pid)), &self.sum, &self.series)
+    }
+
+    pub fn as_one_run(&self) -> Run {
+        let whole = Run::whole(&self.sum, &self.series);
+        let is_all = |run: &Run| run.processes == whole.processes;
+        self.each_target().into_iter().find(is_all).unwrap_or(whole)
+    }
 }
 
 /// The kernel keeps the first 15 bytes of a process's name.

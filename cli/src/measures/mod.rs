@@ -16,7 +16,7 @@ pub use change::{Change, Direction, NOISE_FLOOR};
 pub use cost::{COSTS, CPU, Cost};
 pub use figures::*;
 pub use operation::{DATA_SYSCALLS, Operations, Unit};
-pub use service::{Grouping, Service, ServiceTracker, services, services_by, sum_of};
+pub use service::{Grouping, Service, ServiceTracker, families, services, services_by, sum_of};
 
 /// What the Python package and the dashboards follow.
 pub fn definitions() -> serde_json::Value {

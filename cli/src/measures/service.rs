@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::snapshot::{Model, Nanos, Pools, Process, Snapshot, Text};
 
@@ -41,6 +41,25 @@ pub fn services(snapshot: &Snapshot) -> Vec<Service<'_>> {
         0 => heads[index],
         noted => noted,
     })
+}
+
+/// The services that hold `targets`, each with those that descend from it, the eldest first.
+/// Targets of one family, as `pidof` lists a master and its workers, give one entry.
+pub fn families<'a>(targets: &[u32], snapshot: &'a Snapshot) -> Vec<Vec<Service<'a>>> {
+    let all = services(snapshot);
+    let places = all.iter().enumerate();
+    let owners: FxHashMap<u32, usize> =
+        places.flat_map(|(at, it)| it.processes.iter().map(move |one| (one.pid, at))).collect();
+    let parent = |&at: &usize| owners.get(&all[at].processes[0].ppid).copied();
+    let root = |at| std::iter::successors(Some(at), parent).take(all.len()).last().unwrap_or(at);
+    let roots = Vec::from_iter((0..all.len()).map(root));
+    let mut seen = FxHashSet::default();
+    let heads = targets.iter().filter_map(|pid| Some(roots[*owners.get(pid)?]));
+    let family = |head: usize| {
+        let others = (0..all.len()).filter(|&at| at != head && roots[at] == head);
+        [head].into_iter().chain(others).map(|at| all[at].clone()).collect()
+    };
+    heads.filter(|&head| seen.insert(head)).map(family).collect()
 }
 
 /// Any other way to fold the processes, such as by cgroup. `key` is given each one's index too.
@@ -97,8 +116,8 @@ pub fn sum_of<'a>(processes: &[&'a Process]) -> Cow<'a, Process> {
 /// Which processes head a service.
 #[derive(Clone, Debug)]
 pub enum Grouping {
-    /// Each of these. With only one, everything measured belongs to it, whoever adopted it. Among
-    /// more than two, a child stays with its parent, since `pidof` lists both.
+    /// Each of these that descends from no other, since `pidof` lists a master and its workers.
+    /// With only one such, everything measured belongs to it, whoever adopted it.
     ByTarget(Vec<u32>),
     /// The oldest process first seen, as in a cgroup.
     Together,
@@ -142,6 +161,9 @@ impl ServiceTracker {
             self.known
                 .insert(process.pid, (process.started_ns, process.comm.clone(), heads[index]));
         }
+        if let Grouping::ByTarget(targets) = &mut self.grouping {
+            targets.retain(|pid| self.known.get(pid).is_none_or(|known| known.2 == *pid));
+        }
         heads
     }
 
@@ -151,12 +173,6 @@ impl ServiceTracker {
         let earlier = self.known.get(&process.pid).filter(|known| known.0 == process.started_ns);
         match &self.grouping {
             Grouping::ByTarget(only) if only.len() == 1 => only[0],
-            Grouping::ByTarget(targets)
-                if targets.contains(&process.pid)
-                    && (targets.len() == 2 || !targets.contains(&process.ppid)) =>
-            {
-                process.pid
-            }
             _ => (earlier.filter(kin).or(self.known.get(&process.ppid).filter(kin)))
                 .map_or(process.pid, |known| known.2),
         }
@@ -196,16 +212,30 @@ mod tests {
     }
 
     #[test]
-    fn a_target_keeps_its_orphans_and_gives_up_a_descendant_that_is_a_target_too() {
+    fn each_target_keeps_its_orphans() {
         let mut tracker = ServiceTracker::new(Grouping::ByTarget(vec![2, 4]));
-        assert_eq!(noted(&mut tracker, &[(2, 1, "a"), (3, 2, "b"), (4, 2, "c")]), [2, 2, 4]);
-        assert_eq!(noted(&mut tracker, &[(3, 1, "b"), (4, 1, "c"), (5, 3, "d")]), [2, 4, 2]);
+        assert_eq!(noted(&mut tracker, &[(2, 1, "a"), (3, 2, "b"), (4, 1, "a")]), [2, 2, 4]);
+        assert_eq!(noted(&mut tracker, &[(3, 1, "b"), (4, 1, "a"), (5, 3, "d")]), [2, 4, 2]);
     }
 
     #[test]
-    fn what_pidof_lists_is_one_service() {
-        let mut tracker = ServiceTracker::new(Grouping::ByTarget(vec![4, 3, 2]));
-        assert_eq!(noted(&mut tracker, &[(2, 1, "a"), (3, 2, "a"), (4, 2, "a")]), [2, 2, 2]);
+    fn what_pidof_lists_is_one_service_in_any_order_and_number() {
+        for targets in [vec![3, 2], vec![2, 3], vec![4, 3, 2], vec![5, 2]] {
+            let mut tracker = ServiceTracker::new(Grouping::ByTarget(targets));
+            let nginx = [(2, 1, "a"), (3, 2, "a"), (4, 2, "sh"), (5, 4, "a")];
+            assert_eq!(noted(&mut tracker, &nginx), [2; 4]);
+            assert_eq!(noted(&mut tracker, &[(2, 1, "a"), (6, 1, "daemon")]), [2; 2]);
+        }
+    }
+
+    #[test]
+    fn a_recording_that_noted_a_worker_apart_still_has_one_family_for_each_master() {
+        let apart = |(pid, ppid)| Process { service: pid, ..process(pid, ppid, "nginx") };
+        let processes = [(2, 1), (3, 2), (4, 1), (5, 4)].map(apart).into();
+        let snapshot = Snapshot { processes, ..Snapshot::default() };
+        let ids = |family: &Vec<Service>| Vec::from_iter(family.iter().map(Service::id));
+        let found = families(&[5, 4, 3, 2], &snapshot);
+        assert_eq!(Vec::from_iter(found.iter().map(ids)), [[4, 5], [2, 3]]);
     }
 
     #[test]

@@ -18,6 +18,7 @@ mod sum;
 #[cfg(test)]
 mod tests;
 mod time_range;
+mod turn_log;
 mod unknown;
 mod unpack;
 
@@ -31,7 +32,8 @@ pub use rotation::Rotation;
 pub use run::{Provenance, read, sum, sum_visiting};
 pub use seekable::SeekableRun;
 pub use sum::{FIRST_FOLDED_PID, Sum};
-pub use time_range::TimeRange;
+pub use time_range::{Moment, TimeRange};
+pub use turn_log::TurnLog;
 
 use crate::snapshot::Text;
 

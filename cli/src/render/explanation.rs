@@ -6,8 +6,10 @@ use super::advice;
 use super::cells::wrap;
 use super::grid::{Column, Grid, Kind};
 use crate::format;
-use crate::measures::compare::{ActivityChange, Event, Explanation, Profile, Verdict};
-use crate::measures::{Direction, Unit};
+use crate::measures::Direction;
+use crate::measures::compare::{
+    ActivityChange, Event, Explanation, Gate, Profile, Relative, Verdict,
+};
 use crate::snapshot::Activity;
 
 const MOST_LINES: usize = 40;
@@ -28,7 +30,8 @@ pub struct TimeUnit {
 
 impl TimeUnit {
     pub fn for_runs(runs: &[Profile]) -> Self {
-        let least = runs.iter().map(|run| run.cost.seconds).fold(f64::MAX, f64::min);
+        let costs = runs.iter().map(|run| run.cost.seconds);
+        let least = costs.filter(|&cost| cost > 0.0).reduce(f64::min).unwrap_or(0.0);
         let units = [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)];
         let (name, seconds) =
             units.into_iter().find(|unit| least >= unit.1).unwrap_or(("ns", 1e-9));
@@ -54,76 +57,126 @@ pub fn verdicts(explanation: &Explanation, quote: &dyn Fn(&str) -> String) -> Ve
     }
     let time = TimeUnit::for_runs(runs);
     let (first, before) = (quote(&runs[0].name), runs[0].cost.seconds);
-    let of_first = |seconds: f64| format::percent(seconds / before);
     if runs.len() == 1 {
-        let (cost, margin) = (time.plain(before), of_first(runs[0].cost.margin()));
-        return vec![format!("{first} costs {cost} {} of CPU per {unit} (±{margin}).", time.name)];
+        let margin = Some(runs[0].cost.margin() / before).filter(|margin| margin.is_finite());
+        let margin = margin.map_or(String::new(), |it| format!(" (±{})", format::percent(it)));
+        let cost = time.plain(before);
+        return vec![format!("{first} costs {cost} {} of CPU per {unit}{margin}.", time.name)];
     }
-    let sentence = |(verdict, run): (&Verdict, &Profile)| {
-        let Verdict { change, difference, .. } = verdict;
-        let margin = match change.starts_with('x') {
-            true => format!("{:.1}", difference.margin() / before),
-            false => of_first(difference.margin()),
+    let mut sentences = Vec::new();
+    for run in &runs[1..] {
+        let Some(verdict) = explanation.verdict_on(&run.name) else { continue };
+        let name = quote(&run.name);
+        let same = |what: &str| {
+            format!("{name} and {first} show no difference that can be told in {what}")
         };
-        let (name, after) = (quote(&run.name), time.plain(run.cost.seconds));
-        let figures =
-            format!("{after} against {} {} ({change}, ±{margin})", time.plain(before), time.name);
-        let gap = format!("{} {}", time.plain(difference.seconds.abs()), time.name);
-        match verdict.direction {
-            Direction::Lower => {
-                format!("{name} costs {gap} less CPU per {unit} than {first}: {figures}.")
+        sentences.extend(verdict.throughput.map(|it| {
+            let (size, range) = (it.percent().split_off(1), in_percent(it));
+            let more = if it.change > 0.0 { "more" } else { "fewer" };
+            match it.excludes_zero() {
+                true => format!(
+                    "{name} does {size} {more} {} a second than {first} ({range}).",
+                    plural(unit)
+                ),
+                false => format!("{} ({}, {range}).", same("throughput"), it.percent()),
             }
-            Direction::Higher => {
-                format!("{name} costs {gap} more CPU per {unit} than {first}: {figures}.")
-            }
-            Direction::Same => format!(
-                "{name} and {first} show no difference that can be told in CPU per {unit}: {figures}."
-            ),
-        }
-    };
-    explanation.verdicts.iter().zip(&runs[1..]).map(sentence).collect()
+        }));
+        let gap = format!("{} {}", time.plain(verdict.difference.seconds.abs()), time.name);
+        let claim = match verdict.direction {
+            Direction::Lower => format!("{name} costs {gap} less CPU per {unit} than {first}"),
+            Direction::Higher => format!("{name} costs {gap} more CPU per {unit} than {first}"),
+            Direction::Same => same(&format!("CPU per {unit}")),
+        };
+        let (after, before) = (time.plain(run.cost.seconds), time.plain(before));
+        let change =
+            if verdict.cpu.change < 1.0 { &verdict.change } else { &verdict.cpu.percent() };
+        let range = in_percent(verdict.cpu);
+        sentences
+            .push(format!("{claim}: {after} against {before} {} ({change}, {range}).", time.name));
+    }
+    sentences
 }
 
-pub fn write_explanation(out: &mut dyn Write, explanation: &Explanation) -> io::Result<()> {
+fn in_percent(change: Relative) -> String {
+    let range = change.range();
+    if range.starts_with('±') { range + "%" } else { range }
+}
+
+fn plural(unit: &str) -> String {
+    match unit.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o'])) {
+        Some(stem) => format!("{stem}ies"),
+        None if unit.ends_with(char::is_uppercase) => unit.into(),
+        None => format!("{unit}s"),
+    }
+}
+
+/// Detail gives way until the answer fits. The verdicts and what weakens them are never cut.
+pub fn write_explanation(
+    out: &mut dyn Write,
+    explanation: &Explanation,
+    gate: Option<&Gate>,
+) -> io::Result<()> {
+    let fewer_rows = (0..=MOST_ROWS).rev().map(|rows| (rows, 0));
     let mut lines = Vec::new();
-    for rows in (0..=MOST_ROWS).rev() {
-        lines = page(explanation, rows);
+    for (rows, cuts) in fewer_rows.chain((1..=3).map(|cuts| (0, cuts))) {
+        lines = page(explanation, gate, rows, cuts);
         if lines.len() <= MOST_LINES {
             break;
         }
     }
-    if lines.len() > MOST_LINES {
-        lines.truncate(MOST_LINES - 1);
-        lines.push("... (--json has the rest)".into());
-    }
     lines.iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
-/// With at most `rows` activities in each table.
-fn page(explanation: &Explanation, rows: usize) -> Vec<String> {
+/// With at most `rows` activities in each table. Each of `cuts` takes one more block away.
+fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cuts: usize) -> Vec<String> {
     let prose =
         |texts: Vec<String>| Vec::from_iter(texts.iter().flat_map(|text| wrap(text, WIDTH)));
+    let until = |cut: usize, block: Vec<String>| if cuts < cut { block } else { Vec::new() };
+    let (first, later) = (&explanation.runs[0], &explanation.runs[1..]);
+    let took_turns = first.by_turns.as_ref().is_some_and(|it| it.turns.quiet > 0);
     let mut blocks = vec![prose(verdicts(explanation, &str::to_owned))];
-    if explanation.has_shares() && rows > 0 {
-        match &explanation.runs[..] {
-            [only] => blocks.push(shares(explanation, only, rows)),
-            [_, later @ ..] => {
-                for run in later {
-                    blocks.push(changes(explanation, run, rows));
-                }
-            }
-            [] => {}
-        }
+    blocks.extend(took_turns.then(|| until(3, headline(explanation))));
+    if first.has_shares && rows > 0 {
+        blocks.extend(later.is_empty().then(|| shares(explanation, first, rows)));
+        let later = later.iter().filter(|run| run.has_shares);
+        blocks.extend(later.map(|run| changes(explanation, run, rows)));
     }
-    if explanation.has_shares() {
-        blocks.push(prose(bounds(explanation)));
-    }
-    blocks.push(prose(advice::waiting(explanation)));
-    blocks.push(prose(advice::steps(explanation, (rows / 3).max(1))));
-    blocks.push(runs(explanation));
+    blocks.push(prose(bounds(explanation)));
+    blocks.push(until(1, prose(advice::waiting(explanation))));
+    blocks.push(until(2, prose(advice::steps(explanation, (rows / 3).max(1)))));
+    blocks.extend((first.by_turns.is_none()).then(|| until(3, runs(explanation))));
+    blocks.extend((cuts > 0).then(|| vec!["... (--json has the rest)".into()]));
     blocks.push(prose(explanation.notes.iter().map(|note| format!("Note: {note}")).collect()));
+    blocks.push(prose(gate.iter().flat_map(|it| &it.checks).map(ToString::to_string).collect()));
     blocks.retain(|block| !block.is_empty());
     blocks.join(&String::new())
+}
+
+/// The figures of the quiet turns.
+fn headline(explanation: &Explanation) -> Vec<String> {
+    let (unit, time) = (&explanation.unit, TimeUnit::for_runs(&explanation.runs));
+    let rate = |run: &Profile| Some(run.by_turns.as_ref()?.figures.get("throughput")?.value);
+    let row = |run: &Profile| {
+        let verdict = explanation.verdict_on(&run.name);
+        let throughput = verdict.and_then(|verdict| verdict.throughput);
+        let level =
+            throughput.zip(rate(&explanation.runs[0])).map(|(it, at)| at * (1.0 + it.change));
+        let shown = |change: Option<Relative>| change.map(|it| it.to_string()).unwrap_or_default();
+        let cost = Some(run.cost.seconds).filter(|&cost| cost > 0.0);
+        vec![
+            run.name.clone(),
+            level.or(rate(run)).map_or(format::UNAVAILABLE.into(), format::short),
+            shown(throughput),
+            cost.map_or(format::UNAVAILABLE.into(), |it| {
+                format!("{} {}", time.plain(it), time.name)
+            }),
+            shown(verdict.map(|verdict| verdict.cpu)),
+            run.by_turns.as_ref().map_or(0, |it| it.turns.quiet).to_string(),
+        ]
+    };
+    let (rate, cost) = (format!("{}/s", plural(unit)), format!("CPU/{unit}"));
+    let headings = ["run", &rate, "change", &cost, "change", "turns"];
+    table(&headings, 1..6, explanation.runs.iter().map(row).collect())
 }
 
 fn shares(explanation: &Explanation, run: &Profile, most: usize) -> Vec<String> {
@@ -163,6 +216,9 @@ fn changes(explanation: &Explanation, run: &Profile, most: usize) -> Vec<String>
     let changes = explanation.changes.iter().filter(|change| change.run == run.name);
     let (tracing, own): (Vec<_>, Vec<_>) =
         changes.partition(|one| one.activity == Activity::Tracing);
+    if own.is_empty() {
+        return Vec::new();
+    }
     let size = |change: &&ActivityChange| change.difference.seconds.abs();
     let sums = |label: String, changes: &[&ActivityChange]| {
         let [before, after] = [first, run].map(|run| -> f64 {
@@ -186,7 +242,7 @@ fn changes(explanation: &Explanation, run: &Profile, most: usize) -> Vec<String>
         split(&own, most, |change| size(change) / first.cost.seconds.min(run.cost.seconds));
     let mut rows: Vec<_> = shown.iter().map(row).collect();
     rows.extend((!rest.is_empty()).then(|| sums(format!("{} others", rest.len()), rest)));
-    let verdict = explanation.verdicts.iter().find(|verdict| verdict.run == run.name);
+    let verdict = explanation.verdict_on(&run.name);
     let margin = verdict.map(|verdict| time.plain(verdict.difference.margin()));
     rows.push(sums("total".into(), &own).into_iter().chain(margin).collect());
     rows.extend(tracing.iter().map(row));
@@ -195,8 +251,10 @@ fn changes(explanation: &Explanation, run: &Profile, most: usize) -> Vec<String>
 }
 
 /// What bounds any gain.
-fn bounds(Explanation { runs, verdicts, .. }: &Explanation) -> Vec<String> {
-    let Profile { name, cost, model_seconds, .. } = &runs[0];
+pub fn bounds(Explanation { runs, verdicts, .. }: &Explanation) -> Vec<String> {
+    let Profile { name, cost, model_seconds, has_shares: true, .. } = &runs[0] else {
+        return Vec::new();
+    };
     let of_first = |seconds: f64| format::percent(seconds / cost.seconds);
     let shared = verdicts.iter().filter_map(|verdict| verdict.shared_seconds).reduce(f64::min);
     let all = if runs.len() > 2 { "all" } else { "both" };
@@ -216,7 +274,15 @@ fn bounds(Explanation { runs, verdicts, .. }: &Explanation) -> Vec<String> {
             of_first(cost.seconds - seconds)
         )
     });
-    alone.into_iter().chain(compared).collect()
+    let beaten = verdicts.iter().filter_map(|Verdict { run, difference, .. }| {
+        let most = model_seconds.filter(|&most| difference.high < -most)?;
+        Some(format!(
+            "{run} saves more than the {} that a change of I/O model alone could, so it also does \
+             less of the other work.",
+            of_first(most)
+        ))
+    });
+    alone.into_iter().chain(compared).chain(beaten).collect()
 }
 
 fn runs(explanation: &Explanation) -> Vec<String> {
@@ -234,7 +300,7 @@ fn runs(explanation: &Explanation) -> Vec<String> {
             format::percent(per_second(run.cpu_seconds.seconds())),
         ]
     };
-    let units = if explanation.unit == Unit::Request { "requests" } else { "operations" };
+    let units = if explanation.unit == "request" { "requests" } else { "operations" };
     let headings = ["run", "program", "processes", "length", units, "per second", "CPU"];
     table(&headings, 2..7, explanation.runs.iter().map(row).collect())
 }

@@ -9,5 +9,5 @@ mod summary;
 pub mod tables;
 
 pub use advice::next_steps;
-pub use explanation::{verdicts, write_explanation};
+pub use explanation::{bounds, verdicts, write_explanation};
 pub use summary::{Limits, estimates, evidence, lost_events, unavailable_tables, write_page};

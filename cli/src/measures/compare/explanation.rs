@@ -7,13 +7,15 @@ use serde::Serialize;
 use super::advice::{self, Advice};
 use super::basis::Basis;
 use super::events::{self, Event};
+use super::interval::{Level, Relative};
 use super::latency::{self, Wait, WaitChange};
 use super::notes;
-use super::parts::{self, Detail, depends_on_model, is_own};
+use super::pair::{Pair, Timing};
+use super::parts::{self, Detail, Parts, depends_on_model, is_own};
 use super::run::Run;
 use super::uncertainty::{Chosen, Costs};
 use crate::format;
-use crate::measures::{Change, Direction, Unit, total};
+use crate::measures::{Change, Direction, total};
 use crate::snapshot::{Activity, Model, Nanos, Stage, Text};
 
 /// With fewer, a share is not known to within ten points.
@@ -21,9 +23,10 @@ const FEWEST_SAMPLES: u64 = 100;
 /// The same limit for runs without samples.
 const LEAST_CPU: Nanos = Nanos(100_000_000);
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Explanation {
-    pub unit: Unit,
+    /// What the costs are per, as a noun.
+    pub unit: String,
     /// False if a run has no activities. All the kernel's time but `spin` is then `other`.
     pub sampled: bool,
     pub runs: Vec<Profile>,
@@ -40,7 +43,7 @@ pub struct Explanation {
 }
 
 /// A figure and its 95% interval.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Estimate {
     pub seconds: f64,
     pub low: f64,
@@ -48,8 +51,12 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    fn new(seconds: f64, margin: f64) -> Self {
+    pub(super) fn new(seconds: f64, margin: f64) -> Self {
         Self { seconds, low: seconds - margin, high: seconds + margin }
+    }
+
+    pub(super) fn times(self, factor: f64) -> Self {
+        Self { seconds: self.seconds * factor, low: self.low * factor, high: self.high * factor }
     }
 
     pub fn margin(self) -> f64 {
@@ -61,7 +68,7 @@ impl Estimate {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Profile {
     pub name: String,
     pub comm: Text,
@@ -83,6 +90,30 @@ pub struct Profile {
     pub delays: BTreeMap<Stage, Wait>,
     /// Why it has no advice, where it has a cost.
     pub no_advice: Option<String>,
+    /// Whether its activities are known well enough to show.
+    #[serde(skip)]
+    pub has_shares: bool,
+    #[serde(flatten)]
+    pub by_turns: Option<TurnFigures>,
+}
+
+/// What a runner measured of one run, by the figure's name.
+#[derive(Serialize)]
+pub struct TurnFigures {
+    pub turns: TurnCounts,
+    /// Of the quiet turns.
+    pub figures: BTreeMap<String, Level>,
+    pub traced_figures: BTreeMap<String, Level>,
+    /// From the first run's.
+    pub traced_differences: BTreeMap<String, Level>,
+    /// From the quiet turns to the traced ones.
+    pub tracing_cost: BTreeMap<String, Relative>,
+}
+
+#[derive(Serialize)]
+pub struct TurnCounts {
+    pub quiet: usize,
+    pub traced: usize,
 }
 
 #[derive(Serialize)]
@@ -96,6 +127,50 @@ pub struct Verdict {
     pub difference: Estimate,
     /// The work that both runs pay whatever their I/O model.
     pub shared_seconds: Option<f64>,
+    pub timing: Timing,
+    /// How many rounds were paired, if the runs took turns.
+    pub rounds: Option<usize>,
+    pub cpu: Relative,
+    pub throughput: Option<Relative>,
+    pub p50: Option<Relative>,
+    pub p99: Option<Relative>,
+    /// The change in each figure of the quiet turns.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, Relative>,
+}
+
+impl Verdict {
+    pub(super) fn new(run: &str, difference: Estimate, cpu: Relative, timing: Timing) -> Self {
+        let worded = Change { before: 1.0, after: 1.0 + cpu.change };
+        Self {
+            run: run.into(),
+            direction: match cpu {
+                Relative { low, .. } if low > 0.0 => Direction::Higher,
+                Relative { high, .. } if high < 0.0 => Direction::Lower,
+                _ => Direction::Same,
+            },
+            change: if timing == Timing::Paired { cpu.percent() } else { worded.to_string() },
+            difference,
+            shared_seconds: None,
+            timing,
+            rounds: None,
+            cpu,
+            throughput: None,
+            p50: None,
+            p99: None,
+            figures: BTreeMap::new(),
+        }
+    }
+}
+
+/// A time that a table sets beside the first run's.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timed {
+    /// The CPU time per unit, which the verdict is about.
+    Cost,
+    /// One activity's time per unit, or a part of it.
+    Activity(Activity),
+    Other,
 }
 
 #[derive(Serialize)]
@@ -111,15 +186,16 @@ impl Explanation {
     /// `runs` is not empty, and their names differ.
     pub fn of(runs: &[Run]) -> Self {
         let basis = Basis::of(runs);
-        let sampled = runs.iter().all(has_activities);
-        let detail = if sampled { Detail::Sampled } else { Detail::Ticks };
-        let costs: Vec<_> = runs.iter().map(|run| Costs::new(run, &basis, detail)).collect();
+        Self::of_costs(&costs_of(runs, &basis), &basis)
+    }
+
+    pub(super) fn of_costs(costs: &[Costs], basis: &Basis) -> Self {
+        let sampled = costs[0].detail == Detail::Sampled;
         let mut profiles: Vec<_> = costs.iter().map(|costs| profile(costs, sampled)).collect();
         let lack = basis.lack.as_ref().map(|lack| {
             format!("{lack}. Measure under load, or say what to count with --ops or --per")
         });
         let no_verdict = profiles.iter().find_map(|run| too_little(run, sampled)).or(lack);
-        let pairs = || costs[1..].iter().map(|later| (&costs[0], later));
         let can_advise = sampled && no_verdict.is_none();
         let mut advice = Vec::new();
         for (costs, profile) in costs.iter().zip(&mut profiles).filter(|_| can_advise) {
@@ -127,24 +203,50 @@ impl Explanation {
             profile.no_advice = steps.is_empty().then(|| advice::why_none(costs));
             advice.extend(steps);
         }
-        let verdicts = pairs().filter(|_| no_verdict.is_none());
+        let pairs = Vec::from_iter(costs[1..].iter().map(|later| Pair::new(&costs[0], later)));
+        let judged = if no_verdict.is_none() { &pairs[..] } else { &[] };
+        let waits = |pair: &Pair| latency::changes(pair.first.run, pair.later.run);
+        let mut notes = notes::on(costs, basis, sampled);
+        notes.extend(notes::on_timing(judged));
         Self {
-            unit: basis.unit,
+            unit: basis.unit.to_string(),
             sampled,
             runs: profiles,
-            verdicts: verdicts.map(|(first, later)| verdict(first, later, sampled)).collect(),
-            changes: pairs().flat_map(|(first, later)| changes(first, later)).collect(),
-            notes: notes::on(&costs, &basis, sampled),
-            waits: runs[1..].iter().flat_map(|later| latency::changes(&runs[0], later)).collect(),
+            verdicts: judged.iter().map(|pair| verdict(pair, sampled)).collect(),
+            changes: pairs.iter().flat_map(|it| changes(it, |one| it.gap(one).0)).collect(),
+            waits: pairs.iter().flat_map(waits).collect(),
+            notes,
             advice,
             no_verdict,
         }
     }
 
-    /// Whether the activities are known well enough to show.
-    pub fn has_shares(&self) -> bool {
-        self.runs.iter().all(|run| too_little(run, self.sampled).is_none())
+    pub fn verdict_on(&self, run: &str) -> Option<&Verdict> {
+        self.verdicts.iter().find(|verdict| verdict.run == run)
     }
+
+    /// Whether a change in a time, from the first run to `run`, is more than noise. Every table
+    /// asks here, so that none says what the verdict would not.
+    pub fn tells(&self, run: &str, what: Timed, change: Change) -> bool {
+        let Some(Verdict { cpu, direction, .. }) = self.verdict_on(run) else { return false };
+        let ratio = change.after / change.before;
+        let is_clear = ratio * (1.0 + cpu.low) > 1.0 + cpu.change
+            || ratio * (1.0 + cpu.high) < 1.0 + cpu.change;
+        match what {
+            Timed::Cost => *direction != Direction::Same && (ratio > 1.0) == (cpu.change > 0.0),
+            Timed::Activity(activity) => {
+                let mut rows = self.changes.iter();
+                let row = rows.find(|row| row.run == run && row.activity == activity);
+                is_clear && row.is_some_and(|row| row.difference.excludes_zero())
+            }
+            Timed::Other => is_clear,
+        }
+    }
+}
+
+pub(super) fn costs_of<'a>(runs: &'a [Run], basis: &Basis) -> Vec<Costs<'a>> {
+    let detail = if runs.iter().all(has_activities) { Detail::Sampled } else { Detail::Ticks };
+    runs.iter().map(|run| Costs::new(run, basis, detail)).collect()
 }
 
 pub(super) fn has_activities(run: &Run) -> bool {
@@ -172,7 +274,7 @@ fn profile(costs: &Costs, sampled: bool) -> Profile {
     let Costs { run, parts, .. } = costs;
     let futile = parts[Activity::NetRecv as usize] * events::futile_share(&run.total);
     let activities = present(&[costs]);
-    Profile {
+    let profile = Profile {
         name: run.name.clone(),
         comm: run.total.comm.clone(),
         model: run.total.model,
@@ -186,36 +288,36 @@ fn profile(costs: &Costs, sampled: bool) -> Profile {
         events: activities.iter().map(|&one| (one, events::behind(one, &[costs]))).collect(),
         model_seconds: sampled.then(|| costs.of(&depends_on_model) + futile),
         delays: latency::waits(run),
-        no_advice: None,
-    }
-}
-
-fn difference(first: &Costs, later: &Costs, chosen: Chosen) -> Estimate {
-    Estimate::new(later.of(chosen) - first.of(chosen), first.margin_of_change(later, chosen))
-}
-
-fn verdict(first: &Costs, later: &Costs, sampled: bool) -> Verdict {
-    let change = Change { before: first.of(&is_own), after: later.of(&is_own) };
-    let difference = difference(first, later, &is_own);
-    let least = std::array::from_fn(|at| first.parts[at].min(later.parts[at]));
-    let shared = parts::sum(&least, |one| is_own(one) && !depends_on_model(one));
-    Verdict {
-        run: later.run.name.clone(),
-        direction: if difference.excludes_zero() { change.direction() } else { Direction::Same },
-        change: change.to_string(),
-        difference,
-        shared_seconds: sampled.then_some(shared),
-    }
-}
-
-fn changes(first: &Costs, later: &Costs) -> Vec<ActivityChange> {
-    let change = |activity| ActivityChange {
-        run: later.run.name.clone(),
-        activity,
-        difference: difference(first, later, &|one| one == activity),
-        events: events::behind(activity, &[first, later]),
+        ..Profile::default()
     };
-    let mut changes: Vec<_> = present(&[first, later]).into_iter().map(change).collect();
+    Profile { has_shares: too_little(&profile, sampled).is_none(), ..profile }
+}
+
+fn verdict(pair: &Pair, sampled: bool) -> Verdict {
+    let (difference, cpu) = pair.gap(&is_own);
+    Verdict {
+        shared_seconds: sampled.then(|| shared(&pair.first.parts, &pair.later.parts)),
+        rounds: pair.rounds(),
+        ..Verdict::new(&pair.later.run.name, difference, cpu, pair.timing)
+    }
+}
+
+/// The work that both pay, whatever their I/O model.
+pub(super) fn shared(first: &Parts, later: &Parts) -> f64 {
+    let least = std::array::from_fn(|at| first[at].min(later[at]));
+    parts::sum(&least, |one| is_own(one) && !depends_on_model(one))
+}
+
+/// The largest first.
+pub(super) fn changes(pair: &Pair, gap: impl Fn(Chosen) -> Estimate) -> Vec<ActivityChange> {
+    let both = [pair.first, pair.later];
+    let change = |activity| ActivityChange {
+        run: pair.later.run.name.clone(),
+        activity,
+        difference: gap(&|one| one == activity),
+        events: events::behind(activity, &both),
+    };
+    let mut changes: Vec<_> = present(&both).into_iter().map(change).collect();
     changes.sort_by(|a, b| b.difference.seconds.abs().total_cmp(&a.difference.seconds.abs()));
     changes
 }

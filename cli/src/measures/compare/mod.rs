@@ -1,12 +1,21 @@
-//! The comparison of runs: which costs more CPU, by how much, in which activities, and why.
+//! The one judge of runs: which is faster or costs more CPU, by how much, where, and why.
+//!
+//! A `run` is what was recorded, and a `pair` of them knows how well it shows a gap. `rounds` holds
+//! what a runner measured in turns, which `quiet` explains. Both end in an `explanation`.
 
 mod advice;
+mod alternation;
 mod basis;
 mod events;
 mod explanation;
+mod gate;
+mod interval;
 mod latency;
 mod notes;
+mod pair;
 mod parts;
+mod quiet;
+mod rounds;
 mod run;
 mod series;
 #[cfg(test)]
@@ -16,7 +25,11 @@ mod uncertainty;
 pub use advice::{Advice, step_ids};
 pub use basis::Basis;
 pub use events::Event;
-pub use explanation::{ActivityChange, Estimate, Explanation, Profile, Verdict};
+pub use explanation::{ActivityChange, Estimate, Explanation, Profile, Timed, Verdict};
+pub use gate::{Check, Decision, Gate, Limit};
+pub use interval::Relative;
 pub use latency::{Wait, WaitChange};
+pub use pair::Timing;
+pub use rounds::{Figure, Rounds, Turn};
 pub use run::{Run, name_runs};
-pub use series::Series;
+pub use series::{Selection, Series};

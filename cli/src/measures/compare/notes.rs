@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::basis::Basis;
 use super::events;
 use super::explanation::has_activities;
+use super::pair::{Pair, Timing};
 use super::run::Run;
-use super::uncertainty::{Costs, DRIFT};
+use super::uncertainty::Costs;
 use crate::format;
 use crate::measures::Unit;
 use crate::snapshot::{Activity, Severity};
@@ -16,6 +17,18 @@ const UNLIKE_LOADS: f64 = 1.5;
 /// Operations whose sizes differ by this factor are not the same work.
 const UNLIKE_SIZES: f64 = 1.25;
 const MOST_UNNAMED: f64 = 0.05;
+
+/// On how the runs were timed against each other.
+pub fn on_timing(pairs: &[Pair]) -> Option<String> {
+    let is_apart = pairs.iter().any(|pair| pair.timing == Timing::Apart);
+    let note = if is_apart {
+        "The runs were taken at different times, and one run of each cannot show how far runs \
+         vary. For a real answer, and for throughput, alternate them: uringtop compare 'A' 'B'"
+    } else {
+        "Tracing slows each run differently, so throughput is left to `uringtop compare`."
+    };
+    (!pairs.is_empty()).then(|| note.into())
+}
 
 pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
     let runs = || costs.iter().map(|costs| costs.run);
@@ -69,13 +82,6 @@ pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
             Some(format!("Linux {} on {} CPUs", host.kernel, host.cpus))
         })
         .filter(|_| hosts.len() > 1),
-        costs[1..].iter().any(|later| costs[0].overlap(later) < 0.5).then(|| {
-            format!(
-                "The runs were taken at different times, so the intervals allow {} for the \
-                 host's drift. Load both at once and use `explain -p PID PID` for narrower ones.",
-                format::percent(DRIFT)
-            )
-        }),
         each(
             "The loads differ ({}). A busier server batches more, which may be part of the change.",
             &|costs| Some(format!("{}/s", format::rate(costs.load()))),

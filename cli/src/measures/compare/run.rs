@@ -1,10 +1,11 @@
 //! One side of a comparison.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::series::{Series, Step};
-use crate::measures::{Operations, Service, services, sum_of};
-use crate::snapshot::{Process, Snapshot};
+use crate::measures::{Operations, Service, families, services, sum_of};
+use crate::snapshot::{Process, Snapshot, Text};
 
 pub struct Run {
     pub name: String,
@@ -27,25 +28,43 @@ impl Run {
         Self::of(&services(sum), series.steps_of(|_| true), sum, series)
     }
 
-    /// One run for each target that heads a service, in order. An older recording splits services
-    /// where the name changes, so those parts go to the target that they descend from.
+    /// One run for each service that holds a target, in order of their first targets. An older
+    /// recording splits a service at each target and each change of name, so its parts are joined.
     pub fn each_target(targets: &[u32], sum: &Snapshot, series: &Series) -> Vec<Self> {
-        let all = services(sum);
-        let service = |id: u32| all.iter().find(|service| service.id() == id);
-        let parent = |id: u32| {
-            let parent = service(id)?.processes[0].ppid;
-            let owns = |other: &&Service| other.processes.iter().any(|one| one.pid == parent);
-            all.iter().find(owns).filter(|_| !targets.contains(&id)).map(Service::id)
+        let families = families(targets, sum);
+        let run = |own: &Vec<Service>| {
+            let steps = series.steps_of(|id| own.iter().any(|service| service.id() == id));
+            Self { services: 1, ..Self::of(own, steps, sum, series) }
         };
-        let ancestors = |id| std::iter::successors(Some(id), |&id| parent(id)).take(all.len());
-        let heads = targets.iter().filter(|&&id| service(id).is_some());
-        let run = |&head: &u32| {
-            let belongs = |id| ancestors(id).last() == Some(head);
-            let mut own: Vec<_> = all.iter().filter(|one| belongs(one.id())).cloned().collect();
-            own.sort_by_key(|service| service.id() != head);
-            Self { services: 1, ..Self::of(&own, series.steps_of(belongs), sum, series) }
-        };
-        heads.map(run).filter(|run| run.processes > 0).collect()
+        families.iter().map(run).filter(|run| run.processes > 0).collect()
+    }
+
+    /// From a sum and the time, operations and CPU time of each step, for a caller that keeps no
+    /// Series. Every step is taken to have the sum's mix of activities.
+    pub fn sketched(
+        total: Process,
+        sum: &Snapshot,
+        per: &[Text],
+        course: &[(Range<u64>, f64, f64)],
+    ) -> Self {
+        let whole = Step::of(&total, per);
+        let cpu = course.iter().map(|step| step.2).sum::<f64>().max(f64::MIN_POSITIVE);
+        let steps = course.iter().map(|(time, operations, part)| Step {
+            time: time.clone(),
+            operations: *operations,
+            other_requests: *operations,
+            seconds: whole.seconds.map(|parts| parts.map(|seconds| seconds * part / cpu)),
+        });
+        Self {
+            name: String::new(),
+            operations: Operations::of(&total, sum, per),
+            requests: None,
+            processes: 1,
+            services: 1,
+            period: sum.without_processes(),
+            total,
+            steps: steps.collect(),
+        }
     }
 
     fn of(services: &[Service], steps: Vec<Step>, sum: &Snapshot, series: &Series) -> Self {

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use serde::Deserialize;
+
+use super::alternation::touches;
 use super::parts::{self, Detail, Parts};
 use crate::measures::{operation, services};
 use crate::snapshot::{Process, Snapshot, Text};
 
 /// Past this many, neighbouring steps are joined.
-const MOST_STEPS: usize = 256;
+const MOST_STEPS: usize = 512;
 /// Later services are kept together, and cannot be told apart.
 const MOST_SERVICES: usize = 64;
 
@@ -24,7 +27,7 @@ pub struct Step {
 }
 
 impl Step {
-    fn of(process: &Process, per: &[Text]) -> Self {
+    pub(super) fn of(process: &Process, per: &[Text]) -> Self {
         let counts = [operation::by_ring(process, per), operation::by_syscall(process, per)];
         Self {
             time: 0..0,
@@ -42,37 +45,49 @@ impl Step {
     }
 }
 
+/// Which processes count. A list that is absent allows all.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Selection {
+    pub pids: Option<Vec<u32>>,
+    pub names: Option<Vec<Text>>,
+}
+
 #[derive(Default)]
 pub struct Series {
     pub(super) per: Vec<Text>,
-    /// Only processes with these names count, or all if there are none.
-    names: Vec<Text>,
+    selection: Selection,
     times: Vec<Range<u64>>,
     /// By service, one step for each of `times`.
     steps: BTreeMap<u32, Vec<Step>>,
-    intervals: u64,
-    /// A step holds 2 to this power intervals.
+    /// A step holds up to 2 to this power intervals, and the latest may take `room` more.
     joinings: u32,
+    room: u64,
 }
 
 impl Series {
-    pub fn new(per: &[Text], names: &[Text]) -> Self {
-        Self { per: per.into(), names: names.into(), ..Self::default() }
+    pub fn new(per: &[Text], selection: Selection) -> Self {
+        Self { per: per.into(), selection, ..Self::default() }
     }
 
     pub fn counts(&self, process: &Process) -> bool {
-        self.names.is_empty() || self.names.contains(&process.comm)
+        let Selection { pids, names } = &self.selection;
+        pids.as_ref().is_none_or(|pids| pids.contains(&process.pid))
+            && names.as_ref().is_none_or(|names| names.contains(&process.comm))
     }
 
     pub fn add(&mut self, interval: &Snapshot) {
-        let end = interval.start_ns.saturating_add(interval.seconds.0);
-        if self.intervals >> self.joinings == MOST_STEPS as u64 {
-            self.join_neighbours();
+        let time = interval.start_ns..interval.start_ns.saturating_add(interval.seconds.0);
+        match self.times.last_mut().filter(|last| self.room > 0 && touches(last, &time)) {
+            Some(last) => (last.end, self.room) = (time.end, self.room - 1),
+            None => {
+                if self.times.len() == MOST_STEPS {
+                    self.join_neighbours();
+                }
+                self.times.push(time);
+                self.room = (1 << self.joinings.min(63)) - 1;
+            }
         }
-        let at = (self.intervals >> self.joinings) as usize;
-        self.intervals += 1;
-        self.times.resize(at + 1, interval.start_ns..end);
-        self.times[at].end = end;
+        let at = self.times.len() - 1;
         for service in services(interval) {
             for process in &service.processes {
                 if !self.counts(process) {
@@ -87,17 +102,21 @@ impl Series {
         }
     }
 
+    /// Joins steps in twos. A gap may hold another run's turn, so it is kept unless most are gaps.
     fn join_neighbours(&mut self) {
         self.joinings += 1;
-        self.times = self.times.chunks(2).map(|two| two[0].start..two[1].end).collect();
+        let keeps_gaps = self.times.chunk_by(touches).count() <= MOST_STEPS * 3 / 4;
+        let stretches = self.times.chunk_by(|a, b| !keeps_gaps || touches(a, b));
+        let twos = Vec::from_iter(stretches.flat_map(|stretch| stretch.chunks(2)));
         for steps in self.steps.values_mut() {
-            let joined = steps.chunks(2).map(|two| {
+            let mut halves = std::mem::take(steps).into_iter();
+            steps.extend(twos.iter().map(|two| {
                 let mut step = Step::default();
-                two.iter().for_each(|half| step.add(half));
+                halves.by_ref().take(two.len()).for_each(|half| step.add(&half));
                 step
-            });
-            *steps = joined.collect();
+            }));
         }
+        self.times = twos.iter().map(|two| two[0].start..two[two.len() - 1].end).collect();
     }
 
     /// The steps of some services, added up.

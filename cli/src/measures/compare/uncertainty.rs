@@ -1,8 +1,9 @@
-//! Half-widths of 95% intervals. docs/explain.md gives the method and its calibration.
+//! A recorded run's costs, and how well it shows them. docs/explain.md gives the method.
 
 use std::ops::Range;
 
 use super::basis::Basis;
+use super::interval::student;
 use super::parts::{self, Detail, Parts};
 use super::run::Run;
 use crate::measures::{Unit, total};
@@ -13,18 +14,9 @@ const BATCHES: usize = 10;
 /// A few batches can agree by luck, so three imagined ones that vary by 5% are pooled with them.
 const PRIOR_BATCHES: usize = 3;
 const PRIOR_VARIATION: f64 = 0.05;
-/// Student's t at 97.5%, from `PRIOR_BATCHES` degrees of freedom on.
-const STUDENT: [f64; BATCHES] = [3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18];
 const NORMAL: f64 = 1.96;
-/// How far the cost of one server moves between separate runs, as the host's speed drifts.
-pub const DRIFT: f64 = 0.2;
-/// How far identical servers differ even at the same time, since each keeps to CPUs of its own. It
-/// lasts through a run, so the variation over time does not show it.
-const PLACEMENT: f64 = 0.12;
 /// How far a count of operations can be off when a budget has it estimated.
 const ESTIMATE_ERROR: f64 = 0.1;
-/// The most that our probes add to a syscall, request or switch, for runs that have no samples.
-const PROBE_SECONDS: f64 = 400e-9;
 
 /// Some of the activities.
 pub type Chosen<'a> = &'a dyn Fn(Activity) -> bool;
@@ -34,9 +26,9 @@ pub struct Costs<'a> {
     pub run: &'a Run,
     pub units: f64,
     pub parts: Parts,
-    detail: Detail,
+    pub(super) detail: Detail,
     counts_operations: bool,
-    weights: Vec<f64>,
+    pub(super) weights: Vec<f64>,
 }
 
 impl<'a> Costs<'a> {
@@ -53,7 +45,7 @@ impl<'a> Costs<'a> {
 
     /// Units per second, while there were any.
     pub fn load(&self) -> f64 {
-        let busy = self.steps().filter(|(_, weight)| *weight > 0.0);
+        let busy = self.course().into_iter().filter(|(_, weight)| *weight > 0.0);
         let nanos = total(busy.map(|(time, _)| time.end.saturating_sub(time.start)));
         self.units * 1e9 / nanos.max(1) as f64
     }
@@ -62,64 +54,36 @@ impl<'a> Costs<'a> {
         self.of_measuring(chosen).hypot(self.of_estimating(chosen))
     }
 
-    fn of_measuring(&self, chosen: Chosen) -> f64 {
+    pub(super) fn of_measuring(&self, chosen: Chosen) -> f64 {
         over_time(&self.weights, &self.residuals(chosen), self.of(chosen))
             .max(self.of_sampling(chosen))
     }
 
-    fn of_estimating(&self, chosen: Chosen) -> f64 {
+    pub(super) fn of_estimating(&self, chosen: Chosen) -> f64 {
         let untraced = 1.0 - self.run.period.coverage().unwrap_or(1.0);
         if self.counts_operations { ESTIMATE_ERROR * untraced * self.of(chosen) } else { 0.0 }
     }
 
-    pub fn margin_of_change(&self, other: &Self, chosen: Chosen) -> f64 {
-        let (before, after) = (self.of(chosen), other.of(chosen));
-        let overlap = self.overlap(other);
-        let in_step = self.steps().map(|step| step.0).eq(other.steps().map(|step| step.0));
-        let measured = if in_step && overlap > 0.5 {
-            // Whatever slowed both at once cancels.
-            let weights = combine(&self.weights, &other.weights, |a, b| (a + b) / 2.0);
-            let gaps = combine(&self.residuals(chosen), &other.residuals(chosen), |a, b| b - a);
-            let sampling = self.of_sampling(chosen).hypot(other.of_sampling(chosen));
-            over_time(&weights, &gaps, before.hypot(after)).max(sampling)
-        } else {
-            self.of_measuring(chosen).hypot(other.of_measuring(chosen))
-        };
-        let measured =
-            measured.hypot(self.of_estimating(chosen).hypot(other.of_estimating(chosen)));
-        let drift = (DRIFT * (1.0 - overlap)).hypot(PLACEMENT) * (before + after) / 2.0;
-        let hides_probes = self.detail == Detail::Ticks && chosen(Activity::Other);
-        let probes = (self.probed_events() - other.probed_events()).abs() * PROBE_SECONDS;
-        measured.hypot(drift) + if hides_probes { probes } else { 0.0 }
+    /// The time of each step, and its share of the run's work.
+    pub(super) fn course(&self) -> Vec<(Range<u64>, f64)> {
+        let times = self.run.steps.iter().map(|step| step.time.clone());
+        times.zip(self.weights.iter().copied()).collect()
     }
 
-    /// The share of the two runs' work that was done at the same time.
-    pub fn overlap(&self, other: &Self) -> f64 {
-        let mut shared = 0.0;
-        for (ours, our_weight) in self.steps() {
-            for (theirs, their_weight) in other.steps() {
-                let both = ours.end.min(theirs.end).saturating_sub(ours.start.max(theirs.start));
-                let of =
-                    |time: &Range<u64>| both as f64 / time.end.abs_diff(time.start).max(1) as f64;
-                shared += (our_weight * of(ours)).min(their_weight * of(theirs));
-            }
-        }
-        shared.min(1.0)
-    }
-
-    fn steps(&self) -> impl Iterator<Item = (&Range<u64>, f64)> {
-        self.run.steps.iter().map(|step| &step.time).zip(self.weights.iter().copied())
-    }
-
-    /// What each step cost beyond its share of the run, per unit of the whole run.
-    fn residuals(&self, chosen: Chosen) -> Vec<f64> {
+    /// Each step's seconds, per unit of the whole run.
+    pub(super) fn by_step(&self, chosen: Chosen) -> Vec<f64> {
         let steps = self.run.steps.iter().map(|step| &step.seconds[self.detail as usize]);
-        let costs: Vec<_> = steps.map(|step| parts::sum(step, chosen) / self.units).collect();
+        steps.map(|step| parts::sum(step, chosen) / self.units).collect()
+    }
+
+    /// What each step cost beyond its share of the run.
+    pub(super) fn residuals(&self, chosen: Chosen) -> Vec<f64> {
+        let costs = self.by_step(chosen);
         let whole: f64 = costs.iter().sum();
         combine(&costs, &self.weights, |cost, weight| cost - whole * weight)
     }
 
-    fn of_sampling(&self, chosen: Chosen) -> f64 {
+    pub(super) fn of_sampling(&self, chosen: Chosen) -> f64 {
         const TICKS_PER_SECOND: f64 = 100.0;
         let whole = self.of(&|_| true);
         let samples = match self.detail {
@@ -150,12 +114,12 @@ fn binomial_error(part: f64, whole: f64, samples: f64) -> f64 {
     NORMAL * whole * (share * (1.0 - share) / (samples + 4.0)).sqrt()
 }
 
-fn combine(left: &[f64], right: &[f64], with: impl Fn(f64, f64) -> f64) -> Vec<f64> {
+pub(super) fn combine(left: &[f64], right: &[f64], with: impl Fn(f64, f64) -> f64) -> Vec<f64> {
     left.iter().zip(right).map(|(&left, &right)| with(left, right)).collect()
 }
 
 /// The method of batch means, for a ratio. Batches hold equal work, not equal time.
-fn over_time(weights: &[f64], residuals: &[f64], mean: f64) -> f64 {
+pub(super) fn over_time(weights: &[f64], residuals: &[f64], mean: f64) -> f64 {
     let (mut batches, mut done) = ([(0.0, 0.0); BATCHES], 0.0);
     for (weight, residual) in weights.iter().zip(residuals) {
         let at = (((done + weight / 2.0) * BATCHES as f64) as usize).min(BATCHES - 1);
@@ -168,5 +132,5 @@ fn over_time(weights: &[f64], residuals: &[f64], mean: f64) -> f64 {
     let seen: f64 = batches.iter().map(|batch| (batch.1 * count).powi(2)).sum();
     let imagined = PRIOR_BATCHES as f64 * (PRIOR_VARIATION * mean).powi(2);
     let variance = (seen + imagined) / (count - 1.0 + PRIOR_BATCHES as f64);
-    STUDENT[count as usize - 1] * (variance / count).sqrt()
+    student(count as usize - 1 + PRIOR_BATCHES) * (variance / count).sqrt()
 }

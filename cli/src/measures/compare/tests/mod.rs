@@ -1,5 +1,7 @@
+mod turns;
+
 use super::*;
-use crate::measures::{Direction, Unit};
+use crate::measures::{Change, Direction};
 use crate::render::write_explanation;
 use crate::snapshot::Activity::{self, *};
 use crate::snapshot::{
@@ -14,9 +16,10 @@ struct Server {
     costs: Vec<(Activity, u64)>,
     faults: u64,
     per_second: u64,
-    first_second: u64,
-    /// How much slower the host is in each second, in percent.
-    slowdowns: Vec<u64>,
+    /// Each second that was recorded, and how much slower the host was in it, in percent.
+    seconds: Vec<(u64, u64)>,
+    /// It is idle in every other stretch of two seconds: the even ones or the odd.
+    idle: Option<u64>,
     sampled: bool,
     /// Adds one second's rows to the other tables.
     more: fn(&mut Process),
@@ -27,11 +30,15 @@ fn server() -> Server {
         costs: vec![(User, 1000), (Syscall, 1000), (NetSend, 6000), (Tracing, 500)],
         faults: 0,
         per_second: 50_000,
-        first_second: 100,
-        slowdowns: vec![0; 20],
+        seconds: from(100, &[0; 20]),
+        idle: None,
         sampled: true,
         more: |_| {},
     }
+}
+
+fn from(first: u64, slowdowns: &[u64]) -> Vec<(u64, u64)> {
+    (first..).zip(slowdowns.iter().copied()).collect()
 }
 
 impl Server {
@@ -42,9 +49,9 @@ impl Server {
 
     fn run(&self) -> Run {
         let (mut sum, mut series) = (Snapshot::default(), Series::default());
-        for (second, slowdown) in (self.first_second..).zip(&self.slowdowns) {
+        for &(second, slowdown) in &self.seconds {
             let mut process = Process { pid: 1, ..Process::default() };
-            let count = self.per_second;
+            let count = if self.idle == Some(second / 2 % 2) { 10 } else { self.per_second };
             process.syscalls.add(Syscalls { name: "sendto".into(), count, ..Default::default() });
             process.faults.add(Faults { minor: count * self.faults, ..Faults::default() });
             for &(activity, nanos) in &self.costs {
@@ -89,7 +96,7 @@ fn direction(first: Server, second: Server) -> Direction {
 
 fn text(explanation: &Explanation) -> String {
     let mut text = Vec::new();
-    write_explanation(&mut text, explanation).unwrap();
+    write_explanation(&mut text, explanation, None).unwrap();
     String::from_utf8(text).unwrap()
 }
 
@@ -116,33 +123,39 @@ fn tracing_is_never_a_difference() {
 }
 
 #[test]
-fn runs_at_different_times_must_differ_by_more_than_the_drift() {
-    let slower = || server().with(Epoll, 1250);
-    assert_eq!(direction(server(), slower()), Direction::Higher);
-    let explanation = explain(&[server(), Server { first_second: 200, ..slower() }]);
-    assert_eq!(explanation.verdicts[0].direction, Direction::Same);
-    assert!(explanation.notes[0].contains("different times"));
-    assert!(text(&explanation).contains("no difference that can be told"));
-}
-
-#[test]
-fn drift_and_placement_add_up() {
-    let later = |percent| Server { first_second: 200, slowdowns: vec![percent; 20], ..server() };
-    assert_eq!(direction(server(), later(25)), Direction::Same);
-    assert_eq!(direction(server(), later(30)), Direction::Higher);
+fn one_run_of_each_at_different_times_shows_only_a_gap_that_no_drift_could_make() {
+    assert_eq!(direction(server(), server().with(Epoll, 1250)), Direction::Higher);
+    let later = |percent| Server { seconds: from(200, &[percent; 20]), ..server() };
+    for percent in [33, 61, 100] {
+        assert_eq!(direction(later(percent), server()), Direction::Same);
+        let explanation = explain(&[server(), later(percent)]);
+        let Verdict { direction, cpu, difference, .. } = &explanation.verdicts[0];
+        assert!(
+            *direction == Direction::Same && !cpu.excludes_zero() && !difference.excludes_zero()
+        );
+        assert!(explanation.changes.iter().all(|row| !row.difference.excludes_zero()));
+        let change = Change { before: 1.0, after: 1.0 + cpu.change };
+        assert!(!explanation.tells("B", Timed::Other, change));
+        assert!(explanation.notes[0].contains("uringtop compare"));
+    }
+    assert_eq!(direction(server(), later(200)), Direction::Higher);
+    assert_eq!(direction(later(200), server()), Direction::Lower);
+    // An activity that one run lacks is no drift.
+    let spinning = explain(&[server(), later(0).with(Spin, 2000)]);
+    assert!(spinning.tells("B", Timed::Activity(Spin), Change { before: 0.0, after: 2.0 }));
 }
 
 #[test]
 fn a_steady_gap_that_placement_could_cause_is_no_difference() {
     assert_eq!(
-        direction(server(), Server { slowdowns: vec![10; 20], ..server() }),
+        direction(server(), Server { seconds: from(100, &[10; 20]), ..server() }),
         Direction::Same
     );
 }
 
 #[test]
 fn variation_over_time_widens_the_interval_unless_both_share_it() {
-    let unsteady = || Server { slowdowns: [[0; 10], [80; 10]].concat(), ..server() };
+    let unsteady = || Server { seconds: from(100, &[[0; 10], [80; 10]].concat()), ..server() };
     let margin = |first, second| explain(&[first, second]).verdicts[0].difference.margin();
     let steady = margin(server(), server());
     assert!(margin(server(), unsteady()) > 2.0 * steady);
@@ -151,10 +164,10 @@ fn variation_over_time_widens_the_interval_unless_both_share_it() {
 
 #[test]
 fn a_long_run_is_kept_in_bounded_steps_that_hold_all_of_it() {
-    let run = Server { slowdowns: vec![0; 1000], ..server() }.run();
-    assert_eq!(run.steps.len(), 250);
+    let run = Server { seconds: from(100, &[0; 1000]), ..server() }.run();
+    assert_eq!(run.steps.len(), 500);
     assert_eq!(run.steps.iter().map(|step| step.operations).sum::<f64>(), 50e6);
-    assert_eq!(run.steps[249].time, 1096 * SECOND..1100 * SECOND);
+    assert_eq!(run.steps[499].time, 1098 * SECOND..1100 * SECOND);
 }
 
 #[test]
@@ -176,7 +189,7 @@ fn too_little_work_gets_no_verdict() {
     let brief = explain(&[server(), Server { per_second: 500, ..server() }]);
     assert!(brief.verdicts.is_empty() && text(&brief).contains("too few samples"));
     let computing = explain(&[server(), Server { per_second: 1, ..server() }.with(User, SECOND)]);
-    assert_eq!((computing.unit, computing.verdicts.len()), (Unit::Second, 0));
+    assert_eq!((&*computing.unit, computing.verdicts.len()), ("second", 0));
     assert!(text(&computing).starts_with("No verdict: B did only 20 operations"));
 }
 
@@ -189,13 +202,31 @@ fn one_run_gets_the_most_that_another_model_could_save() {
 #[test]
 fn an_answer_fits_in_40_lines_however_many_runs_and_activities() {
     let varied = |n: u64| {
-        let server = Server { first_second: n * 100, per_second: n * 9000, ..server() };
+        let server = Server { seconds: from(n * 100, &[0; 20]), per_second: n * 9000, ..server() };
         Activity::ALL.iter().fold(server, |server, &activity| server.with(activity, n * 200))
     };
     for runs in 1..=8 {
         let text = text(&explain(&Vec::from_iter((1..=runs).map(varied))));
-        assert!(text.lines().count() <= 40 && !text.contains("has the rest"), "{text}");
+        assert!(text.lines().count() <= 40, "{text}");
     }
+}
+
+#[test]
+fn what_weakens_an_answer_is_never_cut() {
+    let mut explanation = explain(&vec![Server { more: |it| rearming(it, 2000), ..server() }; 8]);
+    for count in [18, 50] {
+        explanation.notes = Vec::from_iter((0..count).map(|at| format!("Caveat {at}.")));
+        let text = text(&explanation);
+        assert!(explanation.notes.iter().all(|note| text.contains(note)), "{text}");
+        assert!(text.contains("no I/O model can gain more"), "{text}");
+        assert!(count > 18 || text.lines().count() <= 40, "{text}");
+    }
+}
+
+#[test]
+fn a_result_that_beats_the_bound_keeps_the_bound_and_says_so() {
+    let text = text(&explain(&[server().with(Copy, 8000), server()]));
+    assert!(text.contains("B saves more than the 6.2% that a change of I/O model"), "{text}");
 }
 
 fn calls(process: &mut Process, name: &str, row: Syscalls) {

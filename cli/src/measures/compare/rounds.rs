@@ -1,0 +1,219 @@
+//! Runs that took turns, and what the turns' own figures say.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::gate::{Decision, Gate, Limit};
+use super::interval::{BETWEEN_COPIES, Level, Ratio, Relative, widening_for_any_time};
+use crate::snapshot::Text;
+
+/// Fewer rounds can agree by luck, and would then stop with too narrow an interval.
+const FEWEST_TO_STOP: usize = 10;
+/// Halves with fewer rounds say little of whether a change held steady.
+const FEWEST_IN_A_HALF: usize = 15;
+
+/// One load against one run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Turn {
+    pub run: String,
+    /// Turns with one number, both quiet or both traced, are a pair.
+    pub round: u32,
+    /// In `Rounds::unit`.
+    pub work: Option<f64>,
+    /// Of load, without its start-up.
+    pub seconds: Option<f64>,
+    pub cpu_seconds: Option<f64>,
+    /// Any others, such as the client's.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, f64>,
+    /// A traced turn's, which holds its run's processes alone. A quiet turn has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recording: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rounds {
+    /// The baseline comes first.
+    pub runs: Vec<String>,
+    /// What one of `work` is called. Without it, `work` is any measure in proportion to the work,
+    /// and the baseline's traced turns turn it into operations.
+    pub unit: Option<String>,
+    pub per: Vec<Text>,
+    pub turns: Vec<Turn>,
+    pub notes: Vec<String>,
+    /// Why the runs must not be compared.
+    pub no_verdict: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Figure {
+    Cpu,
+    Throughput,
+    P50,
+    P99,
+}
+
+impl Turn {
+    /// A figure as an amount and its divisor.
+    fn fraction(&self, name: &str) -> Option<(f64, f64)> {
+        let (amount, divisor) = match name.parse() {
+            Ok(Figure::Cpu) => (self.cpu_seconds?, self.work?),
+            Ok(Figure::Throughput) => (self.work?, self.seconds?),
+            _ => (*self.figures.get(name)?, 1.0),
+        };
+        (amount.is_finite() && divisor > 0.0).then_some((amount, divisor))
+    }
+}
+
+/// One run's quiet turns or its traced ones, by round.
+pub(super) struct Turns<'a>(pub BTreeMap<u32, &'a Turn>);
+
+impl Turns<'_> {
+    pub fn sum(&self, of: fn(&Turn) -> Option<f64>) -> Option<f64> {
+        self.0.values().map(|turn| of(turn)).sum::<Option<f64>>().filter(|&sum| sum > 0.0)
+    }
+
+    pub fn ratio(&self, name: &str) -> Option<Ratio> {
+        Ratio::of(&Vec::from_iter(self.0.values().filter_map(|turn| turn.fraction(name))))
+    }
+
+    /// What `of` makes of each figure that some turn has.
+    pub fn each<T>(&self, of: impl Fn(&str) -> Option<T>) -> BTreeMap<String, T> {
+        let named = self.0.values().flat_map(|turn| turn.figures.keys().map(String::as_str));
+        let names: BTreeSet<_> = named.chain(["cpu", "throughput"]).collect();
+        names.into_iter().filter_map(|name| Some((name.into(), of(name)?))).collect()
+    }
+
+    /// A figure of `baseline` and of these, in the rounds where both have it.
+    fn pairs(&self, baseline: &Self, name: &str) -> (Vec<(f64, f64)>, Vec<(f64, f64)>) {
+        let pair = |(round, turn): (_, &&Turn)| {
+            baseline.0.get(round)?.fraction(name).zip(turn.fraction(name))
+        };
+        self.0.iter().filter_map(pair).unzip()
+    }
+
+    pub fn against(&self, baseline: &Self, name: &str) -> Option<Paired> {
+        let (before, after) = self.pairs(baseline, name);
+        Paired::of(&before, &after)
+    }
+
+    pub fn difference(&self, baseline: &Self, name: &str) -> Option<Level> {
+        let (before, after) = self.pairs(baseline, name);
+        Some(Ratio::of(&after)?.minus(&Ratio::of(&before)?).into())
+    }
+
+    /// The change from turns that were not taken beside these.
+    pub fn apart_from(&self, others: &Self, name: &str) -> Option<Relative> {
+        let [before, after] = [others, self].map(|it| it.ratio(name).filter(|it| it.value > 0.0));
+        let (before, after) = before.zip(after)?;
+        let spread = (before.margin() / before.value).hypot(after.margin() / after.value);
+        Some(Relative::around(after.value / before.value, spread))
+    }
+
+    /// The change in CPU in each half of the rounds, if the two are clearly not the same.
+    pub fn shift(&self, baseline: &Self) -> Option<[Relative; 2]> {
+        let (before, after) = self.pairs(baseline, "cpu");
+        let half = Some(before.len() / 2).filter(|&half| half >= FEWEST_IN_A_HALF)?;
+        let early = Paired::of(&before[..half], &after[..half])?.change();
+        let late = Paired::of(&before[half..], &after[half..])?.change();
+        (early.high < late.low || late.high < early.low).then_some([early, late])
+    }
+}
+
+/// One figure of a run over the baseline's, in the rounds that have both.
+#[derive(Clone, Copy)]
+pub(super) struct Paired {
+    ratio: f64,
+    /// On logarithms, and from the rounds alone.
+    spread: f64,
+    rounds: usize,
+}
+
+impl Paired {
+    fn of(before: &[(f64, f64)], after: &[(f64, f64)]) -> Option<Self> {
+        let rounds = before.len();
+        let (before, after) = (Ratio::of(before)?, Ratio::of(after)?);
+        let (ratio, spread) = (after.value / before.value, after.spread_against(&before));
+        (rounds > 1 && before.value > 0.0 && ratio > 0.0).then_some(Self { ratio, spread, rounds })
+    }
+
+    pub fn change(self) -> Relative {
+        Relative::around(self.ratio, self.spread.hypot(BETWEEN_COPIES))
+    }
+
+    fn at_any_time(self) -> Option<Relative> {
+        let spread = self.spread * widening_for_any_time(self.rounds);
+        (self.rounds >= FEWEST_TO_STOP).then(|| Self { spread, ..self }.change())
+    }
+
+    /// It looks at the spread alone, since stopping on the change's size or sign would bias it.
+    fn is_precise(self, precision: f64) -> bool {
+        let can_narrow = self.spread > precision / 2.0;
+        self.rounds >= FEWEST_TO_STOP
+            && (self.spread.hypot(BETWEEN_COPIES) <= precision || !can_narrow)
+    }
+}
+
+impl Rounds {
+    /// With every name and note safe to print, wherever the file came from.
+    pub fn printable(&self) -> Self {
+        let mut all = self.clone();
+        let Self { runs, unit, turns, notes, no_verdict, .. } = &mut all;
+        let of_turns = turns.iter_mut().map(|turn| &mut turn.run);
+        for text in runs.iter_mut().chain(unit).chain(notes).chain(no_verdict).chain(of_turns) {
+            *text = Text::from(text.as_str()).to_string();
+        }
+        all
+    }
+
+    pub(super) fn turns_of(&self, run: usize, traced: bool) -> Turns<'_> {
+        let is_wanted = |turn: &&Turn| {
+            Some(&turn.run) == self.runs.get(run) && turn.recording.is_some() == traced
+        };
+        Turns(self.turns.iter().filter(is_wanted).map(|turn| (turn.round, turn)).collect())
+    }
+
+    /// How many quiet rounds the run at this index shares with the baseline.
+    pub fn pairs(&self, run: usize) -> usize {
+        let baseline = self.turns_of(0, false);
+        self.turns_of(run, false).0.keys().filter(|round| baseline.0.contains_key(round)).count()
+    }
+
+    fn paired(&self, run: usize, figure: Figure) -> Option<Paired> {
+        let is_measured = matches!(figure, Figure::Cpu | Figure::Throughput);
+        let paired =
+            self.turns_of(run, false).against(&self.turns_of(0, false), &figure.to_string());
+        paired.filter(|_| is_measured && self.no_verdict.is_none())
+    }
+
+    /// Against the baseline, in the quiet turns. None under two pairs.
+    pub fn change(&self, run: usize, figure: Figure) -> Option<Relative> {
+        self.paired(run, figure).map(Paired::change)
+    }
+
+    /// Whether to stop. With `limits`, once the gate is settled by an interval that allows for
+    /// being looked at after every round. Without, once every change is within ±`precision`.
+    pub fn is_enough(&self, precision: f64, limits: &[Limit]) -> bool {
+        if !limits.is_empty() {
+            let change = |run, figure| self.paired(run, figure)?.at_any_time();
+            return Gate::of(&self.runs, limits, change).decision != Decision::Undecided;
+        }
+        (1..self.runs.len()).all(|run| {
+            let [cpu, throughput] =
+                [Figure::Cpu, Figure::Throughput].map(|it| self.paired(run, it));
+            cpu.is_some_and(|it| it.is_precise(precision))
+                && throughput.is_none_or(|it| it.is_precise(precision))
+        })
+    }
+
+    /// By the intervals that the answer shows. Ask once, when the rounds have ended.
+    pub fn gate(&self, limits: &[Limit]) -> Gate {
+        Gate::of(&self.runs, limits, |run, figure| self.change(run, figure))
+    }
+}
