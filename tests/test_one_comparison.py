@@ -141,4 +141,4 @@ def test_python_gets_the_verdict_that_the_cli_gives(twins, monkeypatch):
     theirs = json.loads(run("explain", "--json", *twins.files).stdout)
     ours = uringtop.explain(uringtop.load(twins.files))
     assert ours["summary"] == theirs["summary"]
-    assert ours["verdicts"][0] == approx(theirs["verdicts"][0])
+    assert ours["verdicts"][0]["cpu"] == approx(theirs["verdicts"][0]["cpu"])

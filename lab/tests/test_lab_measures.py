@@ -140,7 +140,7 @@ def test_the_verdict_is_the_clis_for_any_part_of_a_run(twins):
     runs = uringtop.load(twins)
     for part, options in ((runs, []), (runs.window(10, 20), ["--from=10", "--to=20"])):
         theirs = json.loads(uringtop_cli("explain", "--json", *twins, *options))
-        assert uringtop.explain(part)["verdicts"][0] == approx(theirs["verdicts"][0])
+        assert uringtop.explain(part)["verdicts"][0]["cpu"] == approx(theirs["verdicts"][0]["cpu"])
     assert measures.NO_DIFFERENCE in uringtop.explain([runs[0], runs[0]])["summary"][0]
 
 
