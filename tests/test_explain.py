@@ -2,11 +2,11 @@
 
 import contextlib
 import json
-from itertools import combinations
+from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Background, Netty, Uringtop, known, need_root, run, workload
+from harness import ROOT, Background, Netty, Postgres, Uringtop, known, need_root, run, workload
 
 OLD = ROOT / "tests/recordings/without-activities"
 PER = ("--per", "sendto,send")
@@ -50,15 +50,32 @@ def test_a_planted_difference_comes_first(planted, activity, event):
         assert first["events"][0]["values"] == pytest.approx([0, 8], abs=0.1)
 
 
-def test_recordings_of_one_server_show_no_difference(tmp_path):
-    paths = [tmp_path / f"{name}.zst" for name in "abcd"]
-    with loaded("epoll") as server:
-        for path in paths:
-            run("record", "-i", 0.25, "-d", 2, "-o", path, "-p", server)
-    texts = [" ".join(run("explain", *pair).stdout.split()) for pair in combinations(paths, 2)]
-    # A 95% interval misses 1 pair in 20, and a step in the host's speed can split 4 of these 6.
-    assert sum("show no difference that can be told" in text for text in texts) >= 2
-    assert all("taken at different times" in text for text in texts)
+def test_recordings_that_alternate_are_paired(tmp_path):
+    """How often twins are called different is a rate, which bench/verdicts.py measures."""
+    folders = [tmp_path / name for name in "ab"]
+    with loaded("epoll", "work=20000") as server:
+        for turn, name in enumerate("abbaab"):
+            (tmp_path / name).mkdir(exist_ok=True)
+            run("record", "-d", 0.8, "-o", tmp_path / name / f"{turn}.zst", "-p", server)
+    [paired] = explain(*folders)["verdicts"]
+    assert (paired["timing"], paired["rounds"]) == ("paired", 3)
+
+
+def children(pid):
+    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+
+def test_a_master_and_its_workers_are_one_run(tmp_path):
+    with Postgres(tmp_path) as postgres:
+        master, workers = postgres.pid, children(postgres.pid)
+        for pids in ([workers[0], master], [master, workers[0]], [*workers, master]):
+            [only] = explain("-d", 0.3, "-p", *pids)["runs"]
+            assert only["processes"] >= len(workers)
+        with loaded("epoll") as other:
+            run("record", "-d", 0.3, "-o", tmp_path / "both.zst", "-p", workers[0], other, master)
+    answer = explain(tmp_path / "both.zst")
+    assert [each["name"] for each in answer["runs"]] == ["postgres", "resp-epoll"]
+    assert not any("Unrelated" in note for note in answer["notes"])
 
 
 def test_the_changes_add_up_and_the_verdict_leaves_tracing_out(twins):

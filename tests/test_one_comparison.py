@@ -140,5 +140,4 @@ def test_python_gets_the_verdict_that_the_cli_gives(twins, monkeypatch):
     monkeypatch.setenv("URINGTOP", str(URINGTOP))
     theirs = json.loads(run("explain", "--json", *twins.files).stdout)
     ours = uringtop.explain(uringtop.load(twins.files))
-    assert ours["summary"] == theirs["summary"]
-    assert ours["verdicts"][0]["cpu"] == approx(theirs["verdicts"][0]["cpu"])
+    assert ours == theirs

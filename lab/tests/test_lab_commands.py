@@ -11,10 +11,10 @@ import pytest
 from lab_support import BENCHMARKS, START_NS, histogram, server, snapshot, steady, write
 
 import uringtop
-from uringtop import InputError, Result
-from uringtop.analysis import cost, export, spikes
+from uringtop import InputError, Result, cost, spikes
+from uringtop.analysis import export
 from uringtop.cli import main
-from uringtop.report.timeline import timeline
+from uringtop.timeline import timeline
 
 
 @pytest.fixture(autouse=True)

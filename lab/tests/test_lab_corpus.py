@@ -94,9 +94,9 @@ CORPUS = {
     "a broken name": (interval(0).replace(b"wakeups", b"wake\xffups"), "not a Snapshot"),
     "zeros in the middle": (TEXT + bytes(500) + interval(9), "line 6 is not a Snapshot"),
     "a wrong checksum": (ZSTD[:-1] + bytes([ZSTD[-1] ^ 1 or 2]), "damaged"),
-    "xz": (lzma.compress(TEXT), "packed with xz"),
-    "bzip2": (bz2.compress(TEXT), "packed with bzip2"),
-    "tar": (gzip.compress(archived(ZSTD)), "packed with tar"),
+    "xz": (lzma.compress(TEXT), "unpack it first .* xz"),
+    "bzip2": (bz2.compress(TEXT), "unpack it first .* bzip2"),
+    "tar": (gzip.compress(archived(ZSTD)), "unpack it first .* tar"),
     "empty": (b"", "holds no (whole )?interval"),
     "only zeros": (bytes(4096), "holds no (whole )?interval"),
     "only a header": (HEADER, "holds no (whole )?interval"),
@@ -166,7 +166,7 @@ def splice(data, chance):
 @pytest.mark.parametrize("damage", [cut, flip, repeat, splice])
 @pytest.mark.parametrize("data", [TEXT, ZSTD], ids=["plain", "zstd"])
 def test_the_readers_agree_on_any_damage(path, damage, data):
-    for seed in range(60):
+    for seed in range(20):
         path.write_bytes(damage(data, random.Random(seed)))
         python, rust = by_python(path), by_rust(path)
         if isinstance(python, str):

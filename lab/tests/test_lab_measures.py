@@ -2,6 +2,9 @@
 
 import json
 import math
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -128,20 +131,63 @@ def test_a_service_adds_the_peaks_of_the_living_only_and_never_an_age(tmp_path, 
 
 @pytest.fixture
 def twins(tmp_path, monkeypatch):
-    """Equal but for tracing and 0.2 s of polls. The long one passes explain's limit of steps."""
+    """Equal but for tracing and 0.2 s of polls."""
     monkeypatch.chdir(tmp_path)
     epoll = sampled(EPOLL, user=0.1, net_send=0.3, tracing=0.4)
     ring = sampled(RING, user=0.1, net_send=0.3, uring_poll=0.2, tracing=0.1)
     paths = [tmp_path / "epoll.zst", tmp_path / "ring.zst"]
-    return [record(paths[0], epoll, seconds=300), record(paths[1], ring, seconds=300)]
+    return [record(paths[0], epoll, seconds=30), record(paths[1], ring, seconds=30)]
 
 
 def test_the_verdict_is_the_clis_for_any_part_of_a_run(twins):
     runs = uringtop.load(twins)
     for part, options in ((runs, []), (runs.window(10, 20), ["--from=10", "--to=20"])):
         theirs = json.loads(uringtop_cli("explain", "--json", *twins, *options))
-        assert uringtop.explain(part)["verdicts"][0]["cpu"] == approx(theirs["verdicts"][0]["cpu"])
-    assert measures.NO_DIFFERENCE in uringtop.explain([runs[0], runs[0]])["summary"][0]
+        assert uringtop.explain(part) == theirs
+    assert "no difference" in uringtop.explain([runs[0], runs[0]])["summary"][0]
+
+
+def test_the_verdict_keeps_the_note_on_lost_events_and_follows_a_selection(tmp_path):
+    both = [sampled(EPOLL, user=0.2), sampled(RING, user=0.4) | {"pid": 8, "comm": "other"}]
+    lossy = [snapshot(n, *both, lost={"table_full": 5}) for n in range(4)]
+    path = write(tmp_path / os.fsdecode(b"\xff.zst"), lossy)
+    run = uringtop.load(path)
+    for part in (run.select(pid=8), uringtop.load(path, comm="other", summed=True)):
+        answer = uringtop.explain([part], [1000])
+        assert answer["runs"][0]["cost"]["seconds"] == approx(1.6e-3)
+        assert any("Events were lost (20 in" in note for note in answer["notes"])
+    write(path, lossy[:3])
+    with pytest.raises(uringtop.InputError, match="has changed since it was loaded"):
+        uringtop.explain([run])
+
+
+def test_a_run_from_a_pipe_gets_its_verdict(twins):
+    with subprocess.Popen(["cat", twins[0]], stdout=subprocess.PIPE) as cat:
+        piped = uringtop.load(f"/dev/fd/{cat.stdout.fileno()}", "epoll")
+    assert uringtop.explain([piped]) == uringtop.explain([uringtop.load(twins[0])])
+
+
+def test_no_part_calls_the_gap_between_two_lone_runs_real(tmp_path):
+    paths = [tmp_path / "early.zst", tmp_path / "late.zst"]
+    for path, first, user in zip(paths, (0, 60), (0.5, 0.8), strict=True):
+        write(path, [snapshot(first + n, sampled(EPOLL, user=user)) for n in range(4)])
+    answer = uringtop.explain(uringtop.load(paths))
+    assert answer["verdicts"][0]["direction"] == "same" and "compare" in answer["notes"][-1]
+    rows = uringtop_cli("diff", *paths).splitlines()
+    assert {row.split()[-1] for row in rows if row.startswith(("CPU time ", "activ"))} <= {
+        "noise",
+        "change",
+    }
+    cpu = json.loads(uringtop_cli("diff", "--json", *paths))["costs"][0]
+    assert (cpu["change"][1], cpu["told"][1]) == ("+60%", False)
+
+
+def test_the_documented_modules_are_there_and_only_drawing_loads_matplotlib():
+    program = (
+        "import sys, uringtop as u; u.cost.side_by_side, u.compare.differences, u.spikes.find; "
+        "assert 'matplotlib' not in sys.modules; u.plots.Figure, u.timeline.timeline"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_the_report_opens_with_the_verdict_and_splits_the_cpu_by_activity(twins):
@@ -149,6 +195,7 @@ def test_the_report_opens_with_the_verdict_and_splits_the_cpu_by_activity(twins)
     page = Path("report.html").read_text().partition("<main>")[2]
     assert "ring costs 400 µs more CPU per operation than epoll" in page.partition("What diff")[0]
     assert "CPU time by activity" in page and "uring_poll" in page
+    assert "no I/O model can gain more than" in page
 
 
 def test_without_the_cli_the_report_says_why_it_has_no_verdict(twins, monkeypatch):

@@ -9,7 +9,7 @@ from lab_support import RECORDINGS, ROOT
 from pytest import approx
 
 import uringtop
-from uringtop.analysis import spikes
+from uringtop import spikes
 
 NOTEBOOKS = ["post-mortem", "io_uring-versus-epoll", "irq-versus-polling"]
 

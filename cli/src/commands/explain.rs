@@ -86,7 +86,8 @@ pub fn run(args: Args) -> Result<u8> {
 /// The traced turns' recordings are named from `folder`.
 pub fn of_rounds(rounds: &Rounds, folder: &Path) -> Result<Explanation> {
     let rounds = rounds.printable();
-    check_names(&rounds.runs)?;
+    ensure!(!rounds.runs.is_empty(), "there is no run to explain");
+    ensure!(BTreeSet::from_iter(&rounds.runs).len() == rounds.runs.len(), "two runs have one name");
     let mut traced = Vec::new();
     for name in &rounds.runs {
         let turns = rounds.turns.iter().filter(|turn| turn.run == *name);
@@ -99,12 +100,6 @@ pub fn of_rounds(rounds: &Rounds, folder: &Path) -> Result<Explanation> {
         }
     }
     Ok(Explanation::of_rounds(&rounds, traced))
-}
-
-pub(super) fn check_names(names: &[String]) -> Result<()> {
-    ensure!(!names.is_empty(), "there is no run to explain");
-    ensure!(BTreeSet::from_iter(names).len() == names.len(), "two runs have the same name");
-    Ok(())
 }
 
 /// What `--json` prints.

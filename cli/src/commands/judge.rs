@@ -1,6 +1,7 @@
 //! `uringtop judge`: the Python package's way to the engine. One JSON request comes in on standard
 //! input, and `{"answer": ...}` or `{"error": {"kind": ..., "message": ...}}` goes out.
 
+use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::explain::{self, Answer};
 use super::runs::Recorded;
-use crate::measures::compare::{Explanation, Rounds, Run, Selection, Series};
+use crate::measures::compare::{Explanation, Rounds, Run, Selection, Series, name_runs};
 use crate::recording::{self, Moment, TimeRange};
 use crate::snapshot::{Snapshot, Text};
 
@@ -24,7 +25,8 @@ enum Request {
 /// The intervals of some files whose midpoints lie in a window.
 #[derive(Deserialize)]
 struct Source {
-    files: Vec<PathBuf>,
+    /// As bytes, since a name need not be text.
+    files: Vec<OsString>,
     from_ns: u64,
     to_ns: u64,
 }
@@ -84,6 +86,10 @@ fn reply<T: Serialize>(outcome: Result<T, (Fault, anyhow::Error)>) -> Result<u8>
 }
 
 impl Source {
+    fn paths(&self) -> Vec<PathBuf> {
+        self.files.iter().map(PathBuf::from).collect()
+    }
+
     fn window(&self) -> TimeRange {
         let [from, to] = [self.from_ns, self.to_ns].map(|ns| Some(Moment::SinceEpoch(ns)));
         TimeRange { from, to }
@@ -91,22 +97,26 @@ impl Source {
 }
 
 fn sum(source: &Source) -> Result<Summed> {
-    let (snapshot, provenance) = recording::sum(&source.files, source.window())?;
+    let (snapshot, provenance) = recording::sum(&source.paths(), source.window())?;
     Ok(Summed { snapshot, finished: provenance.unfinished.is_empty() })
 }
 
 fn of_choices(choices: Vec<Choice>, per: &[Text]) -> Result<Explanation> {
-    explain::check_names(&Vec::from_iter(choices.iter().map(|choice| choice.name.to_string())))?;
+    ensure!(!choices.is_empty(), "there is no run to explain");
+    let names = Vec::from_iter(choices.iter().map(|choice| choice.name.to_string()));
     let read = |Choice { name, source, selection, requests, nanos }| {
-        let recorded = Recorded::read(&source.files, source.window(), Series::new(per, selection))?;
+        let recorded =
+            Recorded::read(&source.paths(), source.window(), Series::new(per, selection))?;
         // The caller reads each interval's length as a float, which may be a nanosecond off.
         ensure!(
             recorded.sum.seconds.0.abs_diff(nanos) < 1_000_000,
             "the recording of {name} has changed since it was loaded; load it again"
         );
         let mut run = recorded.as_one_run();
-        (run.name, run.requests) = (name.to_string(), requests);
+        run.requests = requests;
         Ok(run)
     };
-    Ok(Explanation::of(&choices.into_iter().map(read).collect::<Result<Vec<Run>>>()?))
+    let mut runs = choices.into_iter().map(read).collect::<Result<Vec<Run>>>()?;
+    name_runs(&mut runs, &[names], usize::MAX);
+    Ok(Explanation::of(&runs))
 }

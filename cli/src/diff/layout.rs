@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::metrics::{Section, Unit};
 use super::{Amounts, Comparison, Row, Side};
 use crate::format::{self, UNAVAILABLE};
+use crate::measures::compare::Timed;
 use crate::measures::{self, Change};
 use crate::snapshot::Nanos;
 
@@ -88,7 +89,7 @@ fn conditions_table(Comparison { runs, conditions, .. }: &Comparison) -> Table {
 }
 
 fn section_table(
-    Comparison { runs, unit, .. }: &Comparison,
+    Comparison { runs, unit, explanation, .. }: &Comparison,
     section: Section,
     rows: &[(&str, Unit, &Amounts)],
     limit: usize,
@@ -103,11 +104,14 @@ fn section_table(
     let mut lines = vec![headings];
     for &(name, shown_as, amounts) in rows.iter().take(limit) {
         let mut cells = vec![name.to_owned()];
-        for (_, values) in column_groups(amounts, *unit) {
+        for (suffix, values) in column_groups(amounts, *unit) {
+            // The verdict is on the cost per unit, which says little of the cost per second.
+            let timed = amounts.timed.map(|it| if suffix == "/s" { Timed::Other } else { it });
             for (index, &value) in values.iter().enumerate() {
                 let timed_nothing = value.is_none() && section == Section::Latency;
                 cells.push(if timed_nothing { "-".into() } else { cell(value, shown_as) });
-                let change = Change::between(values[0], value).map(|change| change.to_string());
+                let change = Change::between(values[0], value);
+                let change = change.map(|it| explanation.worded(&runs[index].name, timed, it));
                 cells.extend((index > 0).then(|| change.unwrap_or_default()));
             }
         }

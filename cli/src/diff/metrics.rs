@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
+use crate::measures::compare::Timed;
 use crate::snapshot::{Column, Ledger, Merge, Value};
 
 /// The columns whose sums over a whole table are rows too.
@@ -68,6 +69,12 @@ fn as_object<S: Serializer>(keys: &[(&str, String)], serializer: S) -> Result<S:
 }
 
 impl Metric {
+    pub fn timed(&self) -> Option<Timed> {
+        let activity = self.keys.iter().find(|key| key.0 == "activity");
+        let activity = activity.and_then(|key| key.1.parse().ok());
+        (self.unit == Unit::Seconds).then_some(activity.map_or(Timed::Other, Timed::Activity))
+    }
+
     /// `switches app futex`, `cpu.seconds worker`, `completions.latency read irq p99`.
     pub fn name(&self) -> String {
         let column = match self.column {

@@ -11,8 +11,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::measures::compare::{Basis, Explanation, Run};
-use crate::measures::{self, COSTS, Change, Cost};
+use crate::measures::compare::{Basis, Explanation, Run, Timed};
+use crate::measures::{self, COSTS, CPU, Change, Cost};
 use metrics::{Metric, Section, Unit};
 pub use render::{write_markdown, write_text};
 pub use side::Side;
@@ -61,23 +61,31 @@ struct Amounts {
     per_unit: Option<Vec<Option<f64>>>,
     /// Against the first run: of `per_unit`, or of the level.
     change: Vec<Option<String>>,
+    /// For a time, whether the verdict's method tells that change from noise.
+    told: Vec<Option<bool>>,
+    /// None for what is no time.
+    #[serde(skip)]
+    timed: Option<Timed>,
 }
 
 impl Comparison {
     /// `sides` has one entry for each of `runs`.
     pub fn of(runs: &[Run], sides: Vec<Side>) -> Self {
-        let basis = Basis::of(runs);
+        let (basis, explanation) = (Basis::of(runs), Explanation::of(runs));
         let cost_row = |cost: &Cost| {
             let (unit, scale) =
                 if cost.is_time { (Unit::Seconds, 1e9) } else { (Unit::Count, 1.0) };
             let values =
                 runs.iter().map(|run| Some(cost.of(&run.total, &run.period)? as f64 / scale));
-            let amounts = Amounts::of(values.collect(), true, runs, &basis);
+            let timed = if cost.id == CPU.id { Timed::Cost } else { Timed::Other };
+            let timed = cost.is_time.then_some(timed);
+            let amounts = Amounts::of(values.collect(), true, timed, runs, &basis, &explanation);
             CostRow { id: cost.id, name: cost.title, unit, amounts }
         };
         let row = |metric: &Metric| {
             let values = sides.iter().map(|side| side.value_of(metric)).collect();
-            let amounts = Amounts::of(values, metric.section.adds_up(), runs, &basis);
+            let (adds_up, timed) = (metric.section.adds_up(), metric.timed());
+            let amounts = Amounts::of(values, adds_up, timed, runs, &basis, &explanation);
             Row { name: metric.name(), metric: metric.clone(), amounts }
         };
         let metrics: BTreeSet<&Metric> = sides.iter().flat_map(Side::metrics).collect();
@@ -90,15 +98,22 @@ impl Comparison {
             conditions: differing_conditions(&sides),
             runs: sides,
             unit: basis.unit,
-            explanation: Explanation::of(runs),
             costs: COSTS.iter().map(cost_row).collect(),
+            explanation,
             rows,
         }
     }
 }
 
 impl Amounts {
-    fn of(value: Vec<Option<f64>>, adds_up: bool, runs: &[Run], basis: &Basis) -> Self {
+    fn of(
+        value: Vec<Option<f64>>,
+        adds_up: bool,
+        timed: Option<Timed>,
+        runs: &[Run],
+        basis: &Basis,
+        explanation: &Explanation,
+    ) -> Self {
         let divided_by = |divisor: &dyn Fn(&Run) -> Option<f64>| {
             let applies = adds_up && runs.iter().any(|run| divisor(run).is_some());
             let quotients = value.iter().zip(runs).map(|(value, run)| {
@@ -109,7 +124,10 @@ impl Amounts {
         let per_unit = divided_by(&|run| basis.lack.is_none().then(|| basis.units(run)));
         let compared = if adds_up { per_unit.as_ref() } else { Some(&value) };
         let change = |at: usize| Change::between(compared?[0], compared?[at]).filter(|_| at > 0);
+        let told = |at: usize| Some(explanation.tells(&runs[at].name, timed?, change(at)?));
         Self {
+            told: (0..runs.len()).map(told).collect(),
+            timed,
             per_second: divided_by(&|run| Some(run.period.seconds.seconds())),
             per_op: divided_by(&|run| run.requests),
             change: (0..runs.len()).map(|at| change(at).map(|it| it.to_string())).collect(),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-/// Identical servers differ by about this much, so a smaller change is not called one.
+/// A smaller change in a count is not worth a word.
 pub const NOISE_FLOOR: f64 = 0.05;
 /// From these ratios on, a factor reads better than a percentage.
 const FACTOR_FROM: f64 = 2.0;
@@ -35,14 +35,6 @@ impl Change {
             ..0.0 => Direction::Lower,
             _ => Direction::Higher,
         }
-    }
-
-    /// Whether it is more than chance, where each figure rests on that many samples.
-    pub fn exceeds_sampling_error(self, samples: [u64; 2]) -> bool {
-        const FEWEST: u64 = 10;
-        let error = |figure: f64, samples: u64| figure / (samples.max(1) as f64).sqrt();
-        let margin = 2.0 * error(self.before, samples[0]).hypot(error(self.after, samples[1]));
-        samples[0].max(samples[1]) >= FEWEST && (self.after - self.before).abs() > margin
     }
 }
 

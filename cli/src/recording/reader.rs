@@ -141,11 +141,12 @@ impl Reader {
         let is_ours = self.recognised || kind.schema.is_some() || starts_like_ours(text);
         ensure!(
             is_ours,
-            "it is not a recording: {}; give a file from `uringtop record` or `uringtop --json`",
+            "it is not a recording: {}; give a file from `uringtop record` or `uringtop --json`, \
+             and unpack it first if it is packed with xz, bzip2, lz4, zip or tar",
             self.bad_line("a header or a Snapshot", error)
         );
         let syntax = serde_json::from_slice::<serde::de::IgnoredAny>(text);
-        let stops_short = syntax.is_err_and(|error| error.is_eof() || !text.ends_with(b"\n"));
+        let stops_short = syntax.is_err() && (text.starts_with(b"{") || !text.ends_with(b"\n"));
         if stops_short && self.lines.at_end()? {
             self.line_is_cut = true;
             return Ok(());
@@ -179,7 +180,7 @@ fn refuse_if_newer(what: &str, found: u64, known: u32) -> Result<()> {
 /// Key values that this release does not know are added to `unknown`.
 pub fn parse_snapshot(json: &[u8], unknown: &mut BTreeSet<Text>) -> serde_json::Result<Snapshot> {
     let mut snapshot: Snapshot = serde_json::from_slice(json).or_else(|error| {
-        if !error.to_string().starts_with("unknown variant") {
+        if !error.is_data() {
             return Err(error);
         }
         let mut value: serde_json::Value = serde_json::from_slice(json)?;
@@ -189,7 +190,7 @@ pub fn parse_snapshot(json: &[u8], unknown: &mut BTreeSet<Text>) -> serde_json::
             return Err(serde::de::Error::custom("duplicate field"));
         }
         replace_unknown(&mut value, unknown);
-        serde_json::from_value(value)
+        serde_json::from_value(value).map_err(|_| error)
     })?;
     mark_absent(&mut snapshot, json)?;
     // Merging relies on this order, which a script that edits the lines may not keep.

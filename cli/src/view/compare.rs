@@ -12,9 +12,11 @@ use super::panels::{Lines, beside, rule};
 use super::scene::{Scene, Shown};
 use super::{notices, vitals};
 use crate::format::{self, UNAVAILABLE};
-use crate::measures::{COSTS, Change, Direction, activity_mix, delays, share, total};
+use crate::measures::compare::{Explanation, Timed, Timing, name_runs};
+use crate::measures::{COSTS, CPU, Change, Direction, activity_mix, delays, share, total};
 use crate::render::cells::{pad, wrap};
 use crate::render::grid::Tone;
+use crate::render::verdicts;
 use crate::snapshot::{Activity, Nanos, Process, Role, Stage, Waits};
 
 const CHANGE_WIDTH: usize = 7;
@@ -40,13 +42,15 @@ struct Row {
     per_operation: bool,
     /// False where a change would mislead.
     compares: bool,
+    /// None for a count.
+    timed: Option<Timed>,
 }
 
 impl Row {
     fn plain(label: &str, texts: [String; 2], sizes: [Option<f64>; 2]) -> Self {
         let texts = texts.map(|text| [text, String::new()]);
         let (label, tone) = (label.into(), Tone::Plain);
-        Self { label, tone, texts, sizes, per_operation: false, compares: true }
+        Self { label, tone, texts, sizes, per_operation: false, compares: true, timed: None }
     }
 
     fn largest(&self) -> f64 {
@@ -57,6 +61,8 @@ impl Row {
 pub struct Pair<'a> {
     scene: &'a Scene<'a>,
     sides: [Shown<'a>; 2],
+    /// Of the totals, whatever the period on show.
+    explanation: Explanation,
     label_width: usize,
     side_width: usize,
 }
@@ -65,7 +71,17 @@ impl<'a> Pair<'a> {
     pub fn new(scene: &'a Scene<'a>, sides: [Shown<'a>; 2]) -> Self {
         let label_width = (scene.width / 4).clamp(20, 24);
         let side_width = scene.width.saturating_sub(label_width + CHANGE_WIDTH) / 2;
-        Self { scene, sides, label_width, side_width: side_width.max(2 * FIGURE_WIDTH + 1) }
+        let mut runs = sides.each_ref().map(|side| scene.history.run_of(&side.known.processes));
+        let names = sides.iter().map(|side| side.name().to_owned()).collect();
+        name_runs(&mut runs, &[names, vec!["left".into(), "right".into()]], usize::MAX);
+        let explanation = Explanation::of(&runs);
+        Self {
+            scene,
+            sides,
+            explanation,
+            label_width,
+            side_width: side_width.max(2 * FIGURE_WIDTH + 1),
+        }
     }
 
     /// The lines that stay in place above the rows.
@@ -138,7 +154,10 @@ impl<'a> Pair<'a> {
             let snapshot = self.scene.period.snapshot;
             let amounts = self.sides.each_ref().map(|side| cost.of(&side.process, snapshot));
             let kind = if cost.is_time { Kind::Time } else { Kind::Count };
-            let row = self.cost(cost.title, cost.terms[0].table, amounts, kind);
+            let mut row = self.cost(cost.title, cost.terms[0].table, amounts, kind);
+            if cost.id == CPU.id {
+                row.timed = Some(Timed::Cost);
+            }
             rows.extend((amounts != [Some(0); 2]).then_some(row));
         }
         let mut caveats = BTreeSet::from_iter(operations.iter().filter_map(|it| it.caveat));
@@ -147,7 +166,25 @@ impl<'a> Pair<'a> {
         }
         let caveats = caveats.into_iter().flat_map(|caveat| wrap(caveat, self.scene.width));
         let caveats = caveats.map(|text| Line::styled(text, self.scene.theme.ink(Color::Yellow)));
-        caveats.chain(rows.iter().map(|row| self.line(row, row.largest()))).collect()
+        let rows = rows.iter().map(|row| self.line(row, row.largest()));
+        self.verdict().into_iter().chain(caveats).chain(rows).collect()
+    }
+
+    fn verdict(&self) -> Lines {
+        let length = format::duration(self.scene.history.totals.seconds);
+        let mut text = match self.explanation.verdicts.first() {
+            None => format!("In {length} there is too little work for a verdict on times."),
+            Some(_) => {
+                format!("Over {length}, {}", verdicts(&self.explanation, &str::to_owned).concat())
+            }
+        };
+        if self.explanation.verdicts.iter().any(|verdict| verdict.timing == Timing::Apart) {
+            text += " They worked at different times; `uringtop compare` gives a real answer.";
+        }
+        if !self.scene.theme.unicode {
+            text = text.replace('µ', "u").replace('±', "+-");
+        }
+        wrap(&text, self.scene.width).into_iter().map(|line| Line::from(line).bold()).collect()
     }
 
     fn compares(&self) -> bool {
@@ -156,34 +193,25 @@ impl<'a> Pair<'a> {
 
     /// A stacked bar for each role, then the activities that took most.
     fn activities(&self, lines: &mut Lines) {
-        let mut sums = BTreeMap::<Activity, [(u64, u64); 2]>::new();
+        let mut sums = BTreeMap::<Activity, [u64; 2]>::new();
         for (index, side) in self.sides.iter().enumerate() {
             for row in side.process.activities.iter() {
-                let (nanos, samples) = &mut sums.entry(row.activity).or_default()[index];
-                (*nanos, *samples) =
-                    (total([*nanos, row.seconds.0]), total([*samples, row.samples]));
+                let nanos = &mut sums.entry(row.activity).or_default()[index];
+                *nanos = total([*nanos, row.seconds.0]);
             }
         }
         self.open_section(lines, "Where the CPU went", "activities", !sums.is_empty());
         lines.extend(Role::ALL.iter().filter_map(|&role| self.role_bars(role)));
         let tracing = sums.remove(&Activity::Tracing);
         let mut sums = Vec::from_iter(sums);
-        sums.sort_by_key(|(_, sides)| Reverse(total(sides.map(|side| side.0))));
+        sums.sort_by_key(|(_, sides)| Reverse(total(*sides)));
         sums.truncate(ROWS_PER_TABLE);
-        let row = |(activity, sides): (Activity, [(u64, u64); 2])| {
-            let mut row = self.cost(
-                activity.as_str(),
-                "activities",
-                sides.map(|side| Some(side.0)),
-                Kind::Time,
-            );
-            let change = Change::between(row.sizes[0], row.sizes[1]);
-            row.compares &=
-                change.is_some_and(|it| it.exceeds_sampling_error(sides.map(|it| it.1)));
+        let row = |(activity, sides): (Activity, [u64; 2])| {
+            let mut row = self.cost(activity.as_str(), "activities", sides.map(Some), Kind::Time);
             if activity == Activity::Tracing {
                 (row.label, row.compares) = ("tracing (left out)".into(), false);
             }
-            Row { tone: Tone::Activity(activity), ..row }
+            Row { tone: Tone::Activity(activity), timed: Some(Timed::Activity(activity)), ..row }
         };
         let all = sums.into_iter().chain(tracing.map(|sides| (Activity::Tracing, sides)));
         self.extend(lines, all.map(row).collect());
@@ -255,8 +283,11 @@ impl<'a> Pair<'a> {
             let compares = rows.iter().flatten().all(|row| delays::margin(row).is_none());
             let label = format!("{stage}{}", if compares { "" } else { " (bracketed)" });
             let sizes = means.map(|mean| mean.map(|mean| mean.0 as f64));
-            (means != [None; 2])
-                .then(|| Row { compares, ..Row::plain(&label, means.map(text), sizes) })
+            (means != [None; 2]).then(|| Row {
+                compares,
+                timed: Some(Timed::Other),
+                ..Row::plain(&label, means.map(text), sizes)
+            })
         };
         let rows = Vec::from_iter(Stage::ALL.iter().filter_map(row));
         self.open_section(lines, "Mean waits", "delays", !rows.is_empty());
@@ -270,23 +301,29 @@ impl<'a> Pair<'a> {
             return;
         }
         self.section(lines, "Event loop");
-        let mut row = |label, size: fn(&Waits) -> Option<f64>, show: fn(f64) -> String| {
+        let mut row = |label, size: fn(&Waits) -> Option<f64>, show: fn(f64) -> String, timed| {
             let sizes = busiest.map(|waits| waits.and_then(size));
             let text =
                 |size: Option<f64>| self.scene.period.mark("waits", size.map_or("-".into(), show));
-            let row = Row::plain(label, sizes.map(text), sizes);
+            let row = Row { timed, ..Row::plain(label, sizes.map(text), sizes) };
             lines.push(self.line(&row, row.largest()));
         };
         fn mean(sum: u64, calls: u64) -> Option<f64> {
             (calls > 0).then(|| share(sum, calls))
         }
-        row("requests per submit", |waits| mean(waits.submitted, waits.submitting), format::short);
-        row("events per wait", |waits| mean(waits.events, waits.waiting), format::short);
-        row("empty waits", |waits| mean(waits.empty, waits.waiting), format::percent);
+        row(
+            "requests per submit",
+            |waits| mean(waits.submitted, waits.submitting),
+            format::short,
+            None,
+        );
+        row("events per wait", |waits| mean(waits.events, waits.waiting), format::short, None);
+        row("empty waits", |waits| mean(waits.empty, waits.waiting), format::percent, None);
         row(
             "longest stall",
             |waits| waits.stalls.max().map(|max| max.0 as f64),
             format::nanoseconds,
+            Some(Timed::Other),
         );
     }
 
@@ -318,12 +355,13 @@ impl<'a> Pair<'a> {
         let compares = self.compares();
         let sizes = if compares { each } else { amounts.map(|n| n.map(|n| n as f64)) };
         let (label, tone) = (label.into(), Tone::Plain);
-        Row { label, tone, texts, sizes, per_operation: compares, compares }
+        let timed = matches!(kind, Kind::Time).then_some(Timed::Other);
+        Row { label, tone, texts, sizes, per_operation: compares, compares, timed }
     }
 
     /// A size of `largest` fills its bar.
     fn line(&self, row: &Row, largest: f64) -> Line<'static> {
-        let Row { ref label, tone, ref texts, sizes, per_operation, compares } = *row;
+        let Row { ref label, tone, ref texts, sizes, per_operation, compares, timed } = *row;
         let theme = self.scene.theme;
         let mut line =
             Line::from(Span::styled(pad(label, self.label_width, false), theme.tone(tone)));
@@ -342,12 +380,16 @@ impl<'a> Pair<'a> {
             line.push_span(Span::styled(pad(&filled, room - 1, false), theme.ink(colour)));
         }
         if let Some(change) = Change::between(sizes[0], sizes[1]).filter(|_| compares) {
-            let colour = match change.direction() {
-                Direction::Lower if per_operation => Color::Green,
-                Direction::Higher if per_operation => Color::Red,
-                _ => Color::Reset,
+            let right = &self.explanation.runs[1].name;
+            let is_told = timed.is_none_or(|what| self.explanation.tells(right, what, change));
+            let style = match change.direction() {
+                _ if !is_told => Style::new().dim(),
+                Direction::Lower if per_operation => theme.ink(Color::Green),
+                Direction::Higher if per_operation => theme.ink(Color::Red),
+                _ => Style::new(),
             };
-            line.push_span(Span::styled(format!("{change:>CHANGE_WIDTH$}"), theme.ink(colour)));
+            let change = self.explanation.worded(right, timed, change);
+            line.push_span(Span::styled(format!("{change:>CHANGE_WIDTH$}"), style));
         }
         line
     }

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, VecDeque};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::findings::Judge;
-use crate::measures::Figures;
+use crate::measures::compare::Run;
+use crate::measures::{Figures, sum_of};
 use crate::recording::FIRST_FOLDED_PID;
 use crate::snapshot::{Finding, Nanos, Process, Snapshot, Text};
 
@@ -14,6 +15,8 @@ pub type Identity = (u32, u64);
 
 /// Intervals that a sparkline covers.
 pub const TRAIL_LENGTH: u64 = 240;
+/// The steps in which a verdict sees the time of the totals.
+const COURSE_LENGTH: u64 = 128;
 const MOST_EXITED: usize = 500;
 /// Counts those too whose exit was never reported.
 const MOST_PROCESSES: usize = 50_000;
@@ -39,6 +42,8 @@ struct Trail {
     last_seen: u64,
     /// By tick and `Series`. Idle intervals are left out.
     samples: VecDeque<(u64, [f32; 4])>,
+    /// The operations and CPU time in the totals, by the interval with which each step begins.
+    course: Vec<(u64, [f32; 2])>,
 }
 
 #[derive(Clone, Default)]
@@ -84,6 +89,7 @@ impl History {
         self.note_budget(&interval);
         self.latest = interval;
         self.extend_trails();
+        self.extend_courses();
         self.note_findings();
         self.forget_processes();
         self.trim_tables();
@@ -124,6 +130,52 @@ impl History {
         self.judge.add(&self.latest);
         self.trails.retain(|identity, _| find(&self.totals, *identity).is_some());
         (self.totalled, self.forgotten) = (1, 0);
+        for trail in self.trails.values_mut() {
+            trail.course.clear();
+        }
+        self.extend_courses();
+    }
+
+    /// These processes over the totals, as the judge takes a run.
+    pub fn run_of(&self, processes: &[&Process]) -> Run {
+        const TICK_NS: u64 = 1_000_000_000;
+        let width = self.step_width();
+        let time = |step: u64| step * width * TICK_NS..(step + 1) * width * TICK_NS;
+        let mut course =
+            Vec::from_iter((0..self.totalled.div_ceil(width)).map(|it| (time(it), 0.0, 0.0)));
+        let trails = processes.iter().filter_map(|process| self.trails.get(&process.identity()));
+        for &(first, [operations, cpu]) in trails.flat_map(|trail| &trail.course) {
+            let step = &mut course[(first / width) as usize];
+            (step.1, step.2) = (step.1 + f64::from(operations), step.2 + f64::from(cpu));
+        }
+        Run::sketched(sum_of(processes).into_owned(), &self.totals, &self.per, &course)
+    }
+
+    /// In intervals.
+    fn step_width(&self) -> u64 {
+        self.totalled.div_ceil(COURSE_LENGTH).next_power_of_two()
+    }
+
+    fn extend_courses(&mut self) {
+        let (width, seconds) = (self.step_width(), self.latest.seconds.seconds() as f32);
+        for process in &self.latest.processes {
+            let Some(Trail { samples, course, .. }) = self.trails.get_mut(&process.identity())
+            else {
+                continue;
+            };
+            if let Some((_, rates)) = samples.back().filter(|last| last.0 + 1 == self.ticks) {
+                let amounts =
+                    [Series::Operations, Series::Cpu].map(|it| rates[it as usize] * seconds);
+                course.push((self.totalled - 1, amounts));
+                course.dedup_by(|later, earlier| {
+                    let joins = later.0 / width == earlier.0 / width;
+                    if joins {
+                        earlier.1 = [0, 1].map(|at| earlier.1[at] + later.1[at]);
+                    }
+                    joins
+                });
+            }
+        }
     }
 
     /// Means of `step` intervals each, oldest first. Their edges stay put as time passes.

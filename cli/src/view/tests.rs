@@ -168,7 +168,41 @@ fn two_marks_or_two_pids_compare_per_operation() {
     viewer.press("jmkm").shows(&["classic 10 epoll ringed 20 io_uring", "-90%"]);
     assert_eq!(viewer.text(), Viewer::new(&[10, 20]).text());
     let text = viewer.text().replace(['━', '╸'], "").replace("  ", " ");
-    assert!(text.contains("CPU time 40% 200us 10% 100us -50%"), "{text}");
+    assert!(text.contains("CPU time 40% 200us 10% 100us \n"), "{text}");
+    viewer.shows(&["too little work for a verdict"]);
+}
+
+/// The twins, for 300 intervals. `cost` gives each one's seconds per 1,000 reads in an interval.
+fn twins(cost: fn(u64) -> [f64; 2]) -> Viewer {
+    let mut viewer =
+        Viewer { history: History::default(), size: (200, 40), ..Viewer::new(&[10, 20]) };
+    for index in 0..300 {
+        let mut snapshot = interval(index);
+        let twin = |(pid, seconds): (u32, f64)| {
+            let (count, samples) = (1000 * u64::from(seconds > 0.0), (seconds * 1e3) as u64);
+            let twin = json!({"pid": pid, "comm": "twin", "cpu": [{"role": "app", "seconds": seconds}],
+                "activities": [{"role": "app", "activity": "user", "seconds": seconds, "samples": samples}],
+                "syscalls": [{"name": "read", "count": count}]});
+            serde_json::from_value(twin).unwrap()
+        };
+        snapshot.processes = [10, 20].into_iter().zip(cost(index)).map(twin).collect();
+        viewer.history.push(snapshot);
+    }
+    viewer.press("a");
+    viewer
+}
+
+#[test]
+fn a_change_in_time_is_shown_only_where_the_verdict_tells_it() {
+    twins(|_| [0.5, 0.8]).shows(&["right costs 300 µs more CPU per operation than left", "+60%"]);
+    let apart: fn(u64) -> [f64; 2] = |at| if at < 150 { [0.5, 0.0] } else { [0.0, 0.8] };
+    for cost in [apart, |_| [0.5, 0.54]] {
+        let text = twins(cost).shows(&["no difference that can be told"]).text();
+        let row = text.lines().find(|line| line.starts_with("CPU time")).unwrap();
+        assert!(row.ends_with("noise"), "{text}");
+    }
+    twins(apart).shows(&["uringtop compare"]);
+    twins(|at| if at / 12 % 2 == 0 { [0.5, 0.0] } else { [0.0, 0.53] }).shows(&["+6.0%, ±1"]);
 }
 
 #[test]

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from uringtop.analysis.collection import Runs
-from uringtop.analysis.cost import align, cost_per_operation, ledger_totals, side_by_side
 from uringtop.analysis.export import export
+from uringtop.cost import align, cost_per_operation, ledger_totals, side_by_side
 from uringtop.errors import InputError, UsageError
 from uringtop.importers import Benchmark, Result, load_benchmark
 from uringtop.loading import load
-from uringtop.report import Subject, report
+from uringtop.report.comparison import Subject, report
 from uringtop.text import duration, number
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"

@@ -1,23 +1,24 @@
 """`load`: from file names to runs."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TypedDict, Unpack, overload
 
+import msgspec
 import pandas as pd
 
-from uringtop import program
+from uringtop import judge
 from uringtop.analysis.collection import Runs, labels_of
 from uringtop.analysis.run import Run
 from uringtop.errors import InputError
 from uringtop.recording.columns import ColumnBuilder
-from uringtop.recording.files import RunFiles
+from uringtop.recording.files import RunFiles, source
 from uringtop.recording.moments import Moment
-from uringtop.recording.snapshots import ALL_TIME, Reader
+from uringtop.recording.snapshots import ALL_TIME
 from uringtop.recording.structs import Process, Snapshot
+from uringtop.recording.tables import Origin
 from uringtop.schema import TABLES, table_named
 from uringtop.text import printable
 
@@ -34,7 +35,7 @@ class Choice(TypedDict, total=False):
     pid: int | Iterable[int] | None
     comm: str | None
     tables: Collection[str] | None
-    #: Has `uringtop report` add the window up into one interval, in bounded memory.
+    #: Has the `uringtop` program add the window up into one interval, in bounded memory.
     summed: bool
 
 
@@ -96,23 +97,23 @@ def _read(files: RunFiles, choice: Choice) -> Run:
         is_inside = choice.get("summed") or snapshot.midpoint_ns in window
         snapshot.processes = list(filter(filtering.passes, snapshot.processes)) if is_inside else []
         columns.add(snapshot, size if snapshot.processes else 0)
-    run = Run(name, files.parts[0].header, columns.finish(), files.finished)
+    stored = [part.stored for part in files.parts]
+    origin = Origin(files.parts[0].header, stored, window if choice.get("summed") else None)
+    run = Run(name, origin, columns.finish(), files.finished)
     if window != ALL_TIME and not choice.get("summed"):
         run = run.window(*(_utc(ns) for ns in (window.start, window.stop)))
     if filtering.is_set and not filtering.has_matched:
         raise InputError(f"no such process in {name}, which has: {', '.join(filtering.names)}")
-    return run
+    return run.select(choice.get("pid"), choice.get("comm"))
 
 
 def _sum(files: RunFiles, window: range) -> list[tuple[Snapshot, int]]:
-    ends = {"--from": _utc(window.start), "--to": _utc(window.stop)}
-    flags = [f"{flag}={time}" for flag, time in ends.items() if time]
-    paths = [str(part.path.absolute()) for part in files.parts]
-    with tempfile.NamedTemporaryFile(prefix="uringtop-") as result:
-        total, remarks = program.run("report", "--json", *flags, *paths)
-        files.finished &= "is unfinished" not in remarks
-        Path(result.name).write_bytes(total)
-        return list(Reader(Path(result.name)))
+    if any(part.stored.copy for part in files.parts):
+        raise InputError("a sum needs a file, not a pipe: save it first")
+    reply = judge.ask({"sum": source([part.stored for part in files.parts], window)})
+    files.finished &= reply["finished"]
+    text = msgspec.json.encode(reply["snapshot"])
+    return [(msgspec.json.decode(text, type=Snapshot), len(text))]
 
 
 def _utc(ns: int) -> str | None:

@@ -64,7 +64,7 @@ class _Definitions(msgspec.Struct):
 _JSON = resources.files("uringtop").joinpath("measures.json").read_bytes()
 _DEFINITIONS = msgspec.json.decode(_JSON, type=_Definitions)
 OPERATION, COSTS, _CHANGE, STEPS = msgspec.structs.astuple(_DEFINITIONS)
-#: Identical servers differ by about this much, so a smaller change is not called one.
+#: A smaller change in a count is not worth a word.
 NOISE_FLOOR: float = _CHANGE.noise_floor
 
 

@@ -225,6 +225,18 @@ impl Explanation {
         self.verdicts.iter().find(|verdict| verdict.run == run)
     }
 
+    /// What a table says of a change. A count stands as it is, and a time only if it can be told.
+    pub fn worded(&self, run: &str, timed: Option<Timed>, change: Change) -> String {
+        match (timed, self.verdict_on(run)) {
+            (Some(_), None) => String::new(),
+            (Some(what), _) if !self.tells(run, what, change) => "noise".into(),
+            (Some(_), _) if change.direction() == Direction::Same => {
+                format!("{:+.1}%", 100.0 * (change.after / change.before - 1.0))
+            }
+            _ => change.to_string(),
+        }
+    }
+
     /// Whether a change in a time, from the first run to `run`, is more than noise. Every table
     /// asks here, so that none says what the verdict would not.
     pub fn tells(&self, run: &str, what: Timed, change: Change) -> bool {

@@ -13,6 +13,10 @@ from uringtop.measures import OPERATION, Term
 Per = str | Sequence[str]
 
 
+def names_in(per: Per) -> list[str]:
+    return [name for name in (per.split(",") if isinstance(per, str) else per) if name]
+
+
 class Sums:
     """Evaluates terms on one run, adding each table up once."""
 
@@ -49,8 +53,7 @@ class Operations:
 
 def count_operations(run: Run, per: Per = ()) -> Operations:
     """The requests and syscalls that moved data or made a connection, or those named in `per`."""
-    names = [name for name in (per.split(",") if isinstance(per, str) else per) if name]
-    sums, model = Sums(run), run.model
+    names, sums, model = names_in(per), Sums(run), run.model
     by_ring = round(sums.total(OPERATION.by_ring, names))
     count = by_ring + round(sums.total(OPERATION.by_syscall, names))
     requests = round(sums.total(OPERATION.other_requests))

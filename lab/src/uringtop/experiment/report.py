@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from uringtop import plots
 from uringtop.experiment import answer, wording
 from uringtop.experiment.plan import Experiment
 from uringtop.experiment.summary import CaseSummary, Summary, VariantSummary
-from uringtop.report import plots
 from uringtop.report.page import Page
 
 FIGURES = {

@@ -1,8 +1,11 @@
 """The files of one run, read in time order through a window."""
 
+import os
+import tempfile
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from uringtop.errors import InputError
 from uringtop.recording.moments import Moment, counts_from_the_end, resolve
@@ -10,19 +13,34 @@ from uringtop.recording.snapshots import ALL_TIME, NO_TIME, Reader
 from uringtop.recording.structs import Snapshot
 
 
+class Stored:
+    """Where a file can be read again. A pipe cannot, so `copy` gets whatever is read from it."""
+
+    def __init__(self, path: Path) -> None:
+        self.copy = None if path.is_file() else tempfile.NamedTemporaryFile(prefix="uringtop-")  # noqa: SIM115
+        self.path = Path(self.copy.name) if self.copy else path.resolve()
+
+
+def source(files: list[Stored], window: range) -> dict[str, Any]:
+    """A window of these files, as `uringtop judge` takes it."""
+    names = [{"Unix": list(os.fsencode(file.path))} for file in files]
+    from_ns, to_ns = (min(max(ns, 0), ALL_TIME[-1]) for ns in (window.start, window.stop))
+    return {"files": names, "from_ns": from_ns, "to_ns": to_ns}
+
+
 class Part:
     """A file, whose header and first interval have been read."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.reader = Reader(path, NO_TIME if path.is_file() else ALL_TIME)
+        self.stored = Stored(path)
+        self.reader = Reader(path, ALL_TIME if self.stored.copy else NO_TIME, self.stored.copy)
         intervals = iter(self.reader)
         first = next(intervals, None)
         self.header = self.reader.header
         #: None if it holds no whole interval.
         self.first = first and first[0]
-        # A pipe cannot be opened again.
-        self._open = None if path.is_file() or not first else chain([first], intervals)
+        self._open = chain([first], intervals) if self.stored.copy and first else None
 
     def read(self, window: range) -> Iterator[tuple[Snapshot, int]]:
         if self._open:

@@ -2,9 +2,10 @@
 
 import codecs
 import io
+import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from uringtop.errors import InputError
 from uringtop.recording.unpack import Chunks, Unpacked
@@ -13,6 +14,8 @@ from uringtop.recording.unpack import Chunks, Unpacked
 LONGEST_LINE = 64 << 20
 LONGEST_SNAPSHOT = 1 << 30
 _STEP = 1 << 16
+# Broken bytes stay broken, so that the parser names their line.
+_AS_THEY_ARE = "surrogateescape"
 # What `2>&1` and `nohup` leave between the Snapshots.
 _MESSAGES = (b"uringtop: ", b"nohup: ")
 
@@ -35,23 +38,31 @@ class _Stream(io.RawIOBase):
 class Lines:
     """Iterates over (number, text). Afterwards `finished` says whether the file was whole."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, copy: IO[bytes] | None = None) -> None:
         self.path = path
+        #: Gets every byte that is read.
+        self._copy = copy
         self.finished = True
         self.is_compressed = False
         self._input = io.BufferedReader(_Stream(iter(())))
         self._number = 0
 
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
-        with self.path.open("rb") as file:
-            unpacked = Unpacked(iter(lambda: file.read(_STEP), b""))
-            chunks: Chunks = unpacked.chunks
-            self.is_compressed = unpacked.is_compressed
-            if unpacked.start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                chunks = map(str.encode, codecs.iterdecode(chunks, "utf-16", "replace"))
-            self._input, self._number = io.BufferedReader(_Stream(chunks), _STEP), 0
-            yield from self._texts()
+        unpacked = Unpacked(self._chunks())
+        self.is_compressed = unpacked.is_compressed
+        decoder = codecs.getincrementaldecoder(json.detect_encoding(unpacked.start))(_AS_THEY_ARE)
+        chunks = (decoder.decode(chunk).encode(errors=_AS_THEY_ARE) for chunk in unpacked.chunks)
+        self._input, self._number = io.BufferedReader(_Stream(chunks), _STEP), 0
+        yield from self._texts()
         self.finished &= not unpacked.is_cut
+
+    def _chunks(self) -> Chunks:
+        with self.path.open("rb", buffering=0) as file:
+            while chunk := file.read(_STEP):
+                if self._copy:
+                    self._copy.write(chunk)
+                    self._copy.flush()
+                yield chunk
 
     def at_end(self) -> bool:
         """Whether nothing follows the current text but a crash's zeros."""

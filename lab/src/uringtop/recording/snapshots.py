@@ -3,28 +3,14 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
 from uringtop.errors import InputError
 from uringtop.recording.absent import mark_absent
 from uringtop.recording.lines import Lines
-from uringtop.recording.structs import (
-    FORMAT,
-    NEWEST_VERSION,
-    Count,
-    Finding,
-    Header,
-    Histogram,
-    Id,
-    Process,
-    Seconds,
-    Snapshot,
-)
-
-__all__ = ["Count", "Finding", "Histogram", "Id", "Process", "Reader", "Seconds", "Snapshot"]
-__all__ += ["ALL_TIME", "FORMAT", "NEWEST_VERSION", "NO_TIME"]
+from uringtop.recording.structs import FORMAT, NEWEST_VERSION, Header, Snapshot
 
 ALL_TIME = range(1 << 64)
 NO_TIME = range(0)
@@ -51,8 +37,9 @@ class Reader:
     #: Known once the iteration has ended.
     finished = True
 
-    def __init__(self, path: Path, window: range = ALL_TIME) -> None:
+    def __init__(self, path: Path, window: range = ALL_TIME, copy: IO[bytes] | None = None) -> None:
         self.path = path
+        self._copy = copy
         self.window = window
         self.header: dict[str, Any] = {}
         self._is_recognised = False
@@ -62,13 +49,13 @@ class Reader:
         self._same_recorder = False
 
     def __iter__(self) -> Iterator[tuple[Snapshot, int]]:
-        lines = Lines(self.path)
+        lines = Lines(self.path, self._copy)
         try:
             for number, text in lines:
                 if snapshot := self._read(number, text, lines):
                     self._check_order(number, snapshot)
                     yield snapshot, len(text)
-        except InputError as error:
+        except (InputError, UnicodeError) as error:
             raise InputError(f"cannot read {self.path}: {error}") from None
         self.finished &= lines.finished
 
@@ -112,8 +99,8 @@ class Reader:
             kind = msgspec.json.decode(text, type=_Kind)
         except msgspec.ValidationError:
             pass
-        except _BAD_JSON as error:
-            stops_short = "truncated" in str(error) or not text.endswith(b"\n")
+        except _BAD_JSON:
+            stops_short = text.startswith(b"{") or not text.endswith(b"\n")
         version = (kind.version if kind.format == FORMAT else kind.schema) or 0
         if version > NEWEST_VERSION:
             raise InputError(
@@ -127,7 +114,8 @@ class Reader:
         if not (is_ours or self._is_recognised or kind.schema is not None):
             raise InputError(
                 f"it is not a recording: {fault}; give a file from `uringtop record` or "
-                "`uringtop --json`"
+                "`uringtop --json`, and unpack it first if it is packed with xz, bzip2, lz4, zip "
+                "or tar"
             )
         if not (stops_short and lines.at_end()):
             raise InputError(fault)

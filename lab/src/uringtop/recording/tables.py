@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from uringtop.errors import InputError, UnavailableError
 from uringtop.recording import absent
 from uringtop.recording.columns import NOT_LOADED, Columns
+from uringtop.recording.files import Stored, source
 from uringtop.recording.moments import Moment, resolve
 from uringtop.schema import TABLES, table_named
 from uringtop.text import number, printable
@@ -18,11 +20,25 @@ from uringtop.text import number, printable
 _PROCESS = ["pid", "started_ns", "comm"]
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where the program can read a run again."""
+
+    header: dict[str, Any]
+    files: list[Stored]
+    #: Of a run that is one sum. Any other's is that of its chosen intervals.
+    window: range | None = None
+    pids: frozenset[int] | None = None
+    comm: str | None = None
+
+
 class Tables:
     """A recording, or the part of one that `window` and `select` chose, as tidy tables."""
 
-    def __init__(self, name: str, header: dict[str, Any], columns: Columns, finished: bool) -> None:
+    def __init__(self, name: str, origin: Origin, columns: Columns, finished: bool) -> None:
         self.name = name
+        self._origin = origin
+        header = origin.header
         #: The recording's first line: the host, the target and the probes. Empty if it had none.
         self.header = header
         self.labels: dict[str, str] = {
@@ -112,6 +128,22 @@ class Tables:
             f"Not measured: {', '.join(names)} ({why})." for why, names in names_by_why.items()
         ]
 
+    def origin(self) -> dict[str, Any]:
+        """This part of its recording, as `uringtop judge` takes it."""
+        origin, nanos = self._origin, self._nanos[self._chosen_intervals]
+        midpoints = self._starts[self._chosen_intervals] + nanos // 2
+        # Where the clock was set back, the latest interval is not the last.
+        end = int(midpoints[-1]) + 1 if midpoints[-1] == midpoints.max() else 1 << 64
+        return {
+            "name": self.name,
+            "source": source(origin.files, origin.window or range(int(midpoints.min()), end)),
+            "selection": {
+                "pids": origin.pids,
+                "names": None if origin.comm is None else [origin.comm],
+            },
+            "nanos": int(nanos.sum()),
+        }
+
     # Parts of it
 
     def window(self, start: Moment | None = None, end: Moment | None = None) -> Self:
@@ -156,9 +188,11 @@ class Tables:
         part = copy.copy(self)
         part._chosen_processes = self._chosen_processes.copy()
         if pid is not None:
-            pids = list(pid) if isinstance(pid, Iterable) else [pid]
+            pids = frozenset(map(int, pid if isinstance(pid, Iterable) else [pid]))
+            part._origin = replace(part._origin, pids=pids & (self._origin.pids or pids))
             part._chosen_processes &= processes["pid"].isin(pids).to_numpy()
         if comm is not None:
+            part._origin = replace(part._origin, comm=comm)
             part._chosen_processes &= (processes["comm"] == comm).to_numpy()
         if (pid is not None or comm is not None) and not part._chosen_processes.any():
             names = ", ".join(processes["comm"][self._chosen_processes].unique()[:20])

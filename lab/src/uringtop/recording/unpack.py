@@ -1,7 +1,4 @@
-"""A file's bytes without their compression, and without the zeros that a crash leaves.
-
-cli/src/recording/unpack.rs does the same, and one corpus holds both to the same answers.
-"""
+"""A file's bytes without their compression. cli/src/recording/unpack.rs does the same."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,24 +11,12 @@ from uringtop.errors import InputError
 
 Chunks = Iterator[bytes]
 
-# A gzipped recording has two.
-_MOST_LAYERS = 3
-_LARGEST_WINDOW = 128 << 20
 # zstd expands at most 32,768 times, so one step of this size gives at most 32 MiB.
-_COMPRESSED_STEP = 1 << 10
-# A frame may really end with a few zeros.
-_LONG_RUN, _KEPT_ZEROS = 16, 4
-# Each format, with the offset and bytes that give it away.
-_UNSUPPORTED = [
-    ("xz", 0, b"\xfd7zXZ"),
-    ("bzip2", 0, b"BZh"),
-    ("lz4", 0, b"\x04\x22\x4d\x18"),
-    ("zip", 0, b"PK\x03\x04"),
-    ("tar", 257, b"ustar"),
-]
-_FRAMES: dict[str, Callable[[], Any]] = {
-    "zstd": lambda: zstandard.ZstdDecompressor(max_window_size=_LARGEST_WINDOW).decompressobj(),
-    "gzip": lambda: zlib.decompressobj(wbits=31),
+_STEP = 1 << 10
+#: By their first bytes, the outer first. pzstd begins with a skippable frame.
+_FORMATS: dict[tuple[bytes, ...], Callable[[], Any]] = {
+    (b"\x1f\x8b",): lambda: zlib.decompressobj(wbits=31),
+    (b"\x28\xb5", b"\x50\x2a"): lambda: zstandard.ZstdDecompressor().decompressobj(),
 }
 
 
@@ -39,68 +24,41 @@ class Unpacked:
     """`start` is the first bytes of `chunks`. `is_cut` is set once a frame stops short."""
 
     def __init__(self, chunks: Chunks) -> None:
-        self.is_cut = False
-        for layers in range(_MOST_LAYERS + 1):
-            self.is_compressed = layers > 0
-            self.start, chunks = _peek(chunks, 4)
-            compression = _compression(self.start)
-            if not compression and not self.start.startswith(b"{"):
-                self.start, chunks = _peek(chunks, 262)
-            for name, offset, magic in _UNSUPPORTED:
-                if self.start.startswith(magic, offset):
-                    raise InputError(f"it is packed with {name}; unpack it first")
-            if not compression:
-                self.chunks = (chunk for chunk, _ in _unpadded(chunks))
-                return
-            chunks = self._decompressed(compression, chunks)
-        raise InputError(f"it is compressed more than {_MOST_LAYERS} times over; unpack it first")
+        self.is_cut = self.is_compressed = False
+        self._take(chunks)
+        for magic, new_frame in _FORMATS.items():
+            if self.start.startswith(magic):
+                self.is_compressed = True
+                self._take(self._decompressed(self.chunks, new_frame))
 
-    def _decompressed(self, compression: str, chunks: Chunks) -> Chunks:
-        frame = _FRAMES[compression]()
-        for chunk, is_padding in _unpadded(chunks):
-            for offset in range(0, len(chunk), _COMPRESSED_STEP):
-                data = chunk[offset : offset + _COMPRESSED_STEP]
-                while data := data.lstrip(b"\0") if frame.eof else data:
-                    frame = _FRAMES[compression]() if frame.eof else frame
-                    try:
-                        yield frame.decompress(data)
-                    except (zstandard.ZstdError, zlib.error) as error:
-                        if is_padding:
-                            self.is_cut = True
-                            return
+    def _take(self, chunks: Chunks) -> None:
+        self.start = b""
+        while len(self.start) < 4 and (chunk := next(chunks, None)) is not None:
+            self.start += chunk
+        self.chunks: Chunks = chain([self.start], chunks)
+
+    def _decompressed(self, chunks: Chunks, new_frame: Callable[[], Any]) -> Chunks:
+        frame, steps = new_frame(), _steps(chunks)
+        for data in steps:
+            while data := data.lstrip(b"\0") if frame.eof else data:
+                frame = new_frame() if frame.eof else frame
+                try:
+                    yield frame.decompress(data)
+                except (zstandard.ZstdError, zlib.error) as error:
+                    if any(step.strip(b"\0") for step in chain([data], steps)):
                         raise InputError(
-                            f"its {compression} data is damaged ({error}), or a cut file was "
-                            "joined to another"
+                            f"its data is damaged ({error}), or a cut file was joined to another"
                         ) from None
-                    data = frame.unused_data
+                    self.is_cut = True
+                    return
+                data = frame.unused_data
         self.is_cut |= not frame.eof
 
 
-def _compression(start: bytes) -> str | None:
-    # `pzstd` starts with a skippable frame.
-    is_skippable = start[1:4] == b"\x2a\x4d\x18" and start[0] >> 4 == 5
-    if start.startswith(b"\x28\xb5") or start == b"\x28" or is_skippable:
-        return "zstd"
-    return "gzip" if start.startswith(b"\x1f\x8b") else None
-
-
-def _peek(chunks: Chunks, length: int) -> tuple[bytes, Chunks]:
-    start = b""
-    while len(start) < length and (chunk := next(chunks, None)) is not None:
-        start += chunk
-    return start[:length], chain([start], chunks)
-
-
-def _unpadded(chunks: Chunks) -> Iterator[tuple[bytes, bool]]:
-    """Each chunk, and whether it is the zeros at the end. A long run of those is shortened."""
-    zeros, has_begun = 0, False
+def _steps(chunks: Chunks) -> Chunks:
+    """A crash's zeros come alone, so a decoder that trips on them has lost nothing else."""
     for chunk in chunks:
-        # Zeros at the start pass as they come, since /dev/zero has no end to wait for.
-        content = chunk.rstrip(b"\0") or (b"" if has_begun else chunk)
-        if content:
-            for left in range(zeros, 0, -(1 << 20)):
-                yield bytes(min(left, 1 << 20)), False
-            yield content, False
-            zeros, has_begun = 0, has_begun or content[-1] != 0
-        zeros += len(chunk) - len(content)
-    yield bytes(_KEPT_ZEROS if zeros > _LONG_RUN else zeros), True
+        for offset in range(0, len(chunk), _STEP):
+            step = chunk[offset : offset + _STEP]
+            content = step.rstrip(b"\0")
+            yield from (content, step[len(content) :])

@@ -1,5 +1,1 @@
-"""What people look at: charts, and the HTML page that compares runs."""
-
-from uringtop.report.comparison import Subject, report
-
-__all__ = ["Subject", "report"]
+"""What people look at: the HTML page that compares runs."""

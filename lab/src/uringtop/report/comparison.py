@@ -7,18 +7,17 @@ from typing import Any
 
 import pandas as pd
 
-from uringtop.analysis import compare
-from uringtop.analysis.cost import TITLES, align, ledger_totals, parts, side_by_side
+from uringtop import compare, plots
 from uringtop.analysis.operations import Per, basis
 from uringtop.analysis.run import Run
 from uringtop.analysis.verdict import explain
+from uringtop.cost import TITLES, align, ledger_totals, parts, side_by_side
 from uringtop.errors import InputError
 from uringtop.importers import Benchmark, Result
 from uringtop.measures import NOISE_FLOOR
-from uringtop.report import plots
 from uringtop.report.page import Page
-from uringtop.report.timeline import timeline
 from uringtop.text import MISSING, duration, number, signed
+from uringtop.timeline import timeline
 
 #: Each section's charts: the measure, the title, and what the colours mean.
 _SECTIONS = {
@@ -130,9 +129,7 @@ class _Report:
             self.page.note(f"No verdict: {error}.")
             return {}
         self.page.verdict(" ".join(answer["summary"]))
-        called = zip(answer["runs"], self._runs, strict=True)
-        notes = [f"{run['name']} stands for {name}." for run, name in called if run["name"] != name]
-        if notes := notes + answer["notes"]:
+        if notes := answer["notes"] + answer["bounds"]:
             self.page.bullets(notes)
         if answer["next"]:
             self.page.subheading("Where work waits, and what to change").bullets(answer["next"])
@@ -173,10 +170,7 @@ class _Report:
             moved = compare.differences(costs, baseline, name, self._floor)
             speed = compare.speed(self._subjects[baseline].load, self._subjects[name].load)
             self.page.bullets(speed + (moved or [unmoved]))
-        caption = (
-            "Each column is one run, so chance is not ruled out: uringtop-lab run repeats an "
-            "experiment and gives confidence intervals."
-        )
+        caption = "As measured in one run of each. Only the verdict allows for chance."
         table = pd.DataFrame({name: self._headlines(name) for name in self._runs})
         self.page.table(table[(table != MISSING).any(axis="columns")], caption if others else "")
         differing = compare.differing_settings(self._runs.values())

@@ -10,10 +10,8 @@ from typing import Any, Self
 import jinja2
 import pandas as pd
 
-from uringtop.report.plots import Figure
+from uringtop.plots import Figure
 from uringtop.text import MISSING, number
-
-__all__ = ["Page", "number"]
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("uringtop.report"),

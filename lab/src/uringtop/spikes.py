@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from uringtop.analysis.cost import ledger_totals, side_by_side
 from uringtop.analysis.run import Run
+from uringtop.cost import ledger_totals, side_by_side
 
 # A figure that moved by fewer events, microseconds or samples than this moved by chance.
 _FEWEST_EVENTS = 20

@@ -6,18 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from uringtop.analysis.cost import parts
 from uringtop.analysis.run import Run
+from uringtop.cost import parts
 from uringtop.importers import Result
 from uringtop.measures import COSTS, NOISE_FLOOR, change
 from uringtop.text import duration, number, printable, signed
-
-__all__ = ["HEADLINES", "change", "differences", "differing_settings", "settings", "speed"]
 
 #: The measures that a summary speaks of.
 HEADLINES = {cost.name: cost.title[0].upper() + cost.title[1:] for cost in COSTS}
 _NOTABLE_SHARE = 0.1
 _MOST_PARTS = 3
+# Times move by themselves from run to run, so only `explain` may call a change in one real.
+_UNJUDGED = ", in one run of each: no verdict"
 
 
 def differences(costs: pd.DataFrame, before: str, after: str, floor: float = 0.01) -> list[str]:
@@ -41,7 +41,8 @@ def differences(costs: pd.DataFrame, before: str, after: str, floor: float = 0.0
         if max(abs(new - old), moves.abs().max() if len(moves) else 0) < NOISE_FLOOR * old:
             continue
         unit = " µs" if measure.endswith("_us") else ""
-        sentence = f"{title}: {number(old)} → {number(new)}{unit} ({change(old, new)})."
+        sentence = f"{title}: {number(old)} → {number(new)}{unit} ({change(old, new)})"
+        sentence += f"{_UNJUDGED}." if unit else "."
         notable = moves[moves.abs() >= _NOTABLE_SHARE * moves.abs().max()]
         if len(moves[split[[before, after]].any(axis="columns")]) > 1:
             largest_first = notable[notable.abs().nlargest(_MOST_PARTS).index]
@@ -63,7 +64,7 @@ def speed(before: Result | None, after: Result | None) -> list[str]:
         for name in ("mean", "p99")
     ]
     return [
-        f"{title}: {shown(old)} → {shown(new)} ({change(old, new)})."
+        f"{title}: {shown(old)} → {shown(new)} ({change(old, new)}){_UNJUDGED}."
         for title, old, new, shown in figures
         if old is not None and new is not None
     ]

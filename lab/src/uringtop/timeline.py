@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from uringtop import plots
 from uringtop.analysis.run import Run
 from uringtop.errors import InputError
 from uringtop.importers import Result
-from uringtop.report import plots
 
 #: Each panel's title, and its `table.column` and key. Without a key it is a histogram.
 PANELS: dict[str, tuple[str, str, str | None]] = {
