@@ -12,6 +12,9 @@ DERIVED_COUNTER(backlog, backlog, KEYS(enum backlog_kind what : 8), VALUES(count
 // Of one ring's requests that wait on a poll. A later look begins at another bucket.
 #define MOST_INSPECTED 512
 #define MOST_HOLDERS 4
+// A look cannot be preempted, so the nth ring gets an nth of these steps, and at least a few.
+#define STEPS_FOR_ALL_RINGS 65536
+#define FEWEST_STEPS 16
 // With more unread, a reader is likely holding its peer back on purpose.
 #define MOST_UNREAD_BYTES 16384
 
@@ -123,16 +126,14 @@ static long next_poll(__u32 step, struct poll_walk *walk)
     return !!visit_next_poll(walk);
 }
 
-static __always_inline void walk_polls(struct poll_walk *walk, __u64 table)
+static __always_inline void walk_polls(struct poll_walk *walk, __u64 table, __u32 steps)
 {
-    const __u32 most_buckets = 256;
-
     if (!table)
         return;
     walk->table = table;
     walk->node = 0;
     walk->buckets_left = 1 << PEEK(struct io_hash_table, table, hash_bits);
-    bpf_loop(MOST_INSPECTED + most_buckets, next_poll, walk, 0);
+    bpf_loop(steps, next_poll, walk, 0);
 }
 
 static __always_inline __u64 inode_number(__u64 request)
@@ -144,13 +145,13 @@ static __always_inline __u64 inode_number(__u64 request)
 }
 
 // A close just before a cancel is routine, so one such request is followed from look to look.
-static __always_inline void inspect_polls(__u64 address, struct ring *ring)
+static __always_inline void inspect_polls(__u64 address, struct ring *ring, __u32 steps)
 {
     struct poll_walk walk = {.bucket = bpf_get_prandom_u32()};
     struct sighting *seen = &ring->sightings[BACKLOG_CLOSED];
 
-    walk_polls(&walk, address + bpf_core_field_offset(struct io_ring_ctx, cancel_table));
-    walk_polls(&walk, locked_cancel_table(address));
+    walk_polls(&walk, address + bpf_core_field_offset(struct io_ring_ctx, cancel_table), steps);
+    walk_polls(&walk, locked_cancel_table(address), steps);
     bool remains = seen->is_present && PEEK(struct io_kiocb, ring->witness, ctx) == address &&
                    inode_number(ring->witness) == seen->state && holds_closed_socket(ring->witness);
 
@@ -160,7 +161,7 @@ static __always_inline void inspect_polls(__u64 address, struct ring *ring)
                  walk.held ?: remains);
 }
 
-static long inspect_ring(void *map, __u64 *key, struct ring *ring, void *unused)
+static long inspect_ring(void *map, __u64 *key, struct ring *ring, __u32 *rings_seen)
 {
     __u64 address = *key, queues = PEEK(struct io_ring_ctx, address, rings);
 
@@ -182,7 +183,7 @@ static long inspect_ring(void *map, __u64 *key, struct ring *ring, void *unused)
                  ring->record.flags & IORING_SETUP_DEFER_TASKRUN && has_deferred_work(address));
     note_backlog(&ring->sightings[BACKLOG_UNREAPED], process, BACKLOG_UNREAPED, cq_head,
                  cq_tail - cq_head ?: has_overflowed);
-    inspect_polls(address, ring);
+    inspect_polls(address, ring, FEWEST_STEPS + STEPS_FOR_ALL_RINGS / ++*rings_seen);
     return 0;
 }
 
@@ -217,7 +218,9 @@ static long inspect_socket(__u32 index, void *unused)
 SEC("raw_tp")
 int inspect_backlog(void *context)
 {
-    bpf_for_each_map_elem(&rings, inspect_ring, NULL, 0);
+    __u32 rings_seen = 0;
+
+    bpf_for_each_map_elem(&rings, inspect_ring, &rings_seen, 0);
     bpf_loop(SOCKET_WATCHES, inspect_socket, NULL, 0);
     return 0;
 }

@@ -1,8 +1,8 @@
 // io_uring completions: one count per CQE, whether it reached the queue or overflowed.
 #pragma once
 
+#include "lib/overflows.h"
 #include "lib/paths.h"
-#include "lib/reasons.h"
 #include "submissions.h"
 
 // One for each program that counts. The detail is the ring whose queue a CQE found full.
@@ -19,8 +19,6 @@ COUNTER(cancelled_silently, completions, KEYS(opcode_t op : 8; enum request_path
         VALUES(skip_failed));
 COUNTER(errors, errors, KEYS(opcode_t op : 8; errno_t errno : 12), VALUES(count));
 HISTOGRAM(latency, completions, latency, KEYS(opcode_t op : 8; enum request_path path : 8));
-
-#define MAX_BATCH 65536
 
 struct completion {
     __u64 ring;
@@ -199,58 +197,6 @@ int BPF_PROG(on_complete_fields, void *ring, __u64 request, __u64 user_data, int
 
     charge(COST_OF_COMPLETION);
     return complete(&cqe);
-}
-
-// The overflow tracepoint names no request, but the kernel is then working through a list of them.
-struct overflow_search {
-    __u64 ring, user_data, node, found;
-};
-
-// Where the last search on this CPU ended, so that a long batch is walked once.
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct overflow_search);
-} overflow_cursor SEC(".maps");
-
-__noinline int awaits_this_cqe(__u64 request, __u64 ring, __u64 user_data)
-{
-    return request && PEEK(struct io_kiocb, request, cqe.user_data) == user_data &&
-           PEEK(struct io_kiocb, request, ctx) == ring &&
-           !(PEEK(struct io_kiocb, request, flags) & REQ_F_CQE_SKIP) && find_inflight(request);
-}
-
-static long try_next_request(__u32 step, struct overflow_search *search)
-{
-    __u64 request = CONTAINER(struct io_kiocb, search->node, comp_list);
-
-    if (!search->node)
-        return 1;
-    search->node = peek_pointer(search->node);
-    if (!awaits_this_cqe(request, search->ring, search->user_data))
-        return 0;
-    search->found = request;
-    return 1;
-}
-
-__noinline __u64 overflowed_request(__u64 ring, __u64 user_data)
-{
-    __u32 zero = 0;
-    struct overflow_search *cursor = bpf_map_lookup_elem(&overflow_cursor, &zero);
-    __u64 on_worker = request_of_worker(bpf_get_current_task_btf());
-
-    if (!cursor || awaits_this_cqe(on_worker, ring, user_data))
-        return on_worker;
-    struct overflow_search search = {ring, user_data, cursor->ring == ring ? cursor->node : 0};
-
-    bpf_loop(1, try_next_request, &search, 0);
-    if (!search.found) {
-        search.node = PEEK(struct io_ring_ctx, ring, submit_state.compl_reqs.first);
-        bpf_loop(MAX_BATCH, try_next_request, &search, 0);
-    }
-    *cursor = search;
-    return search.found;
 }
 
 SEC("tp_btf/io_uring_cqe_overflow")

@@ -213,13 +213,14 @@ int find_targets(struct bpf_iter__task *walk)
         return 0;
     bool named = was_named(task);
 
-    if (tracked_task_of(task))
+    // After an exec, a dead thread can point to a leader that is freed. The kernel would follow it.
+    if (tracked_task_of(task) || (task->pid != task->tgid && task->flags & PF_EXITING))
         return 0;
     struct tracked_task *leader = tracked_task_of(task->group_leader);
 
     if (!leader && (named || is_target(task->group_leader)))
         leader = track_task(task->group_leader, NULL);
-    if (leader && task->pid != task->tgid && !(task->flags & PF_EXITING))
+    if (leader && task->pid != task->tgid)
         track_task(task, leader);
     return 0;
 }
