@@ -1,13 +1,34 @@
 """`--budget`: what stays exact, what is estimated, and how that is marked."""
 
+import contextlib
 import json
+import os
+import select
+import signal
 import subprocess
+import uuid
+from pathlib import Path
 
 import pytest
 
 import uringtop
 from exporting import Exporter
-from harness import Background, Snapshot, Uringtop, known, need_root, run, stat, workload
+from harness import (
+    PATIENCE,
+    Background,
+    Held,
+    Snapshot,
+    Uringtop,
+    known,
+    need_root,
+    run,
+    stat,
+    state_of,
+    unavailable,
+    wait_until,
+    workload,
+)
+from harness.cgroups import new_cgroups, own_cgroups
 
 BUDGET = ("--budget", 1)
 # Several seconds of work each, which no budget can trace whole.
@@ -46,13 +67,15 @@ def test_a_ring_counts_its_own_requests():
 
 
 def test_switches_and_cpu_time_are_the_kernels():
-    with Background(*known(f"pingpong n={10**9}")) as pair:
-        snapshot = stat(*BUDGET, "-d", 3, "-p", pair.pid)
+    with (
+        Held("pingpong n=200000") as pair,
+        Uringtop("stat", "--json", *BUDGET, "-p", pair.target) as top,
+    ):
+        truth, snapshot = pair.work(), top.snapshot()
     process = snapshot.process()
-    assert coverage(snapshot) < 0.5
-    # Both threads share one CPU, and each switch follows a write and a read.
-    assert process.total("cpu", "seconds") <= snapshot["seconds"] * 1.01
-    assert process.total("syscalls") == pytest.approx(2 * process.total("switches"), rel=0.5)
+    assert coverage(snapshot) < 1
+    assert process.total("cpu", "seconds") == pytest.approx(truth["app.cpu_ns"] / 1e9, abs=1e-6)
+    assert process.total("switches") == truth["app.voluntary"] + truth["app.involuntary"]
 
 
 def test_valkey_is_estimated_and_raises_no_warning(valkey):
@@ -61,8 +84,9 @@ def test_valkey_is_estimated_and_raises_no_warning(valkey):
         valkey.benchmark("-t", "set", "-n", requests)
         snapshot = measuring.snapshot()
     assert coverage(snapshot) < 0.9
-    # The host's speed changes between windows. bench/estimates.py has the usual error.
-    assert snapshot.process().total("syscalls", name="write") == pytest.approx(requests, rel=0.3)
+    # How close the amounts come depends on the host's speed, so bench/estimates.py measures that.
+    calls = snapshot.process().by("syscalls", "name")
+    assert calls["write"] == pytest.approx(calls["read"], rel=0.05)
     assert {found["severity"] for found in snapshot["findings"]} <= {"info"}
 
 
@@ -132,6 +156,65 @@ def test_counters_never_fall_after_serve_has_dropped_its_privileges():
         page = exporter.scrape_until(a_later_window, "another window")
     assert page.total("budget_ratio") == 0.01 and page.lint() == ""
     assert page.total("requests_total", op="nop") > pages[0].total("requests_total", op="nop")
+
+
+def children_of(top):
+    return Path(f"/proc/{top.pid}/task/{top.pid}/children").read_text().split()
+
+
+def is_attached(top):
+    """Whether uringtop or a child of its holds a link to the syscall tracepoint."""
+    for pid in [top.pid, *children_of(top)]:
+        for description in Path(f"/proc/{pid}/fdinfo").glob("*"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if "tp_name:\tsys_enter\n" in description.read_text():
+                    return True
+    return False
+
+
+@contextlib.contextmanager
+def paused(top, how, cgroup):
+    if how == "freezer":
+        (cgroup / "cgroup.freeze").write_text("1")
+        yield
+        (cgroup / "cgroup.freeze").write_text("0")
+    else:
+        top.send(how)
+        wait_until(lambda: state_of(top.pid) == "T", "uringtop to stop")
+        yield
+        top.send(signal.SIGCONT)
+
+
+@pytest.mark.parametrize("how", [signal.SIGTSTP, signal.SIGSTOP, "freezer"])
+def test_a_window_closes_though_uringtop_cannot_run(how):
+    need_root()
+    parent, name = next(own_cgroups(2), None) or unavailable("no cgroup v2"), str(uuid.uuid4())
+    with (
+        new_cgroups([parent], name) as inside,
+        Held("nop n=100000 batch=4") as load,
+        # No host is busy enough to end a window under this budget.
+        Uringtop("stat", "--json", "--budget", 100, "-p", load.target, prefix=inside) as top,
+    ):
+        wait_until(lambda: is_attached(top), "a window")
+        with paused(top, how, parent / name):
+            if how == signal.SIGTSTP:
+                assert not is_attached(top)
+            wait_until(lambda: not is_attached(top), "the lease to run out")
+            load.work()
+        wait_until(lambda: is_attached(top), "the next window")
+        snapshot = top.snapshot()
+    assert coverage(snapshot) < 1
+    assert snapshot.process().total("requests") == 100_000
+
+
+def test_a_killed_uringtop_leaves_no_process():
+    with Uringtop("stat", *BUDGET, "--comm", "absent") as top:
+        [holder] = children_of(top)
+        assert "CapPrm:\t0000000000000000" in Path(f"/proc/{holder}/status").read_text()
+        ended = os.pidfd_open(int(holder))
+        top.stop(signal.SIGKILL, status=-signal.SIGKILL)
+    assert select.select([ended], [], [], PATIENCE)[0]
+    os.close(ended)
 
 
 def test_a_gate_names_the_rules_that_windows_cannot_judge():

@@ -3,11 +3,10 @@
 import os
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
-from harness import Background, Held, Snapshot, Uringtop, known, stat, wait_until
+from harness import Background, Held, Snapshot, Uringtop, known, stat, state_of, wait_until
 
 TINY = ("--capacity", "0.001")
 
@@ -114,10 +113,6 @@ def test_a_sampled_histogram_still_weighs_every_request():
     assert every["timed"] == sum(every["counts"]) == count
     assert few["timed"] < count / 10
     assert sum(few["counts"]) == pytest.approx(count, rel=0.1)
-
-
-def state_of(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
 
 
 def test_a_target_stopped_in_mid_request(tmp_path):

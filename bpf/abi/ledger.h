@@ -109,6 +109,7 @@ struct shared {
     __u64 jiffies;      // at the last walk over the tasks
     __u64 clock_offset; // from bpf_ktime_get_ns to the scheduler's clock
     __u64 window_opened_ns;
+    __u64 lease_end_ns; // after it the hot probes are gone, whatever `stopped` says
     __u32 buffer_epoch;
     __u32 last_process;
     __u32 last_ring;

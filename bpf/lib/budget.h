@@ -46,10 +46,16 @@ static __always_inline __u64 cpu_time_now(struct task_struct *task)
 
 static __always_inline void count_traced_time(struct tracked_task *tracked, __u64 cpu_ns)
 {
-    __u64 before = tracked->traced_cpu_ns;
+    const __u64 millisecond = 1000000;
+    __u64 ns = excess(cpu_ns, tracked->traced_cpu_ns), lease_end = shared.lease_end_ns;
+    __u64 since = tracked->last_edge_ns, now = bpf_ktime_get_ns();
 
     tracked->traced_cpu_ns = cpu_ns;
-    if (!is_between_windows() && cpu_ns > before)
+    tracked->last_edge_ns = now;
+    // Nothing read the thread's time when the lease ran out, so it is taken to have run evenly.
+    if (now > lease_end)
+        ns = ns / ((now - since) / millisecond + 1) * (excess(lease_end, since) / millisecond);
+    if (!is_between_windows())
         COUNT_SHARED(traced, .process = tracked->thread.process, .role = tracked->thread.role,
-                     .ns = cpu_ns - before);
+                     .ns = ns);
 }

@@ -4,7 +4,7 @@ from .known import Held, known
 from .ledger import Process, Snapshot
 from .needs import need_root, unavailable
 from .paths import BUILD, ROOT, URINGTOP, tool, workload
-from .running import PATIENCE, Background, Uringtop, run, stat, wait_until
+from .running import PATIENCE, Background, Uringtop, run, stat, state_of, wait_until
 from .servers import Netty, Postgres, Valkey, free_port, output_of, wrk_requests
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "output_of",
     "run",
     "stat",
+    "state_of",
     "tool",
     "unavailable",
     "wait_until",

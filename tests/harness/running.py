@@ -25,6 +25,11 @@ def wait_until(condition, what, timeout=PATIENCE):
     return value
 
 
+def state_of(pid):
+    """As ps shows it: R, S, T, Z and so on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
 class Background:
     """A program in its own process group, which is killed when the `with` block ends.
 

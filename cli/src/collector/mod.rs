@@ -38,6 +38,7 @@ use read::statistics::{self, Statistics};
 use sampler::Sampler;
 use skeleton::{UringtopSkel, decode, types};
 
+pub use budget::suspend;
 pub use drilldown::{Drill, stacks, trace};
 pub use load::kernel::OLDEST_SUPPORTED;
 pub use read::threads::pool_name;
@@ -52,9 +53,10 @@ pub struct Options {
 
 pub struct Collector {
     // Dropped in this order: the probes are detached before their maps go.
-    hot_links: Vec<Link>,
-    _rare_links: Vec<Link>,
     windows: Option<Windows>,
+    /// Empty under a budget.
+    _hot_links: Vec<Link>,
+    _rare_links: Vec<Link>,
     sampler: Option<Sampler>,
     find_targets: Link,
     walk_tasks: Link,
@@ -121,11 +123,17 @@ impl Collector {
         // SAFETY: the collector holds both beside the skeleton, and drops them first.
         let (cells, inflight_table) =
             unsafe { (SharedArray::of(&maps.bss_cells)?, SharedArray::of(&maps.bss_in_flight)?) };
-        let untraced = options.probing.budget.map(|percent| (percent, budget::time_a_syscall()));
+        // SAFETY: returns to the system what parsing the kernel's BTF used.
+        unsafe { libc::malloc_trim(0) };
+        let budget = options.probing.budget;
         let mut collector = Self {
             statistics: Statistics::new(options.probing.overhead)?,
             _rare_links: load::attach(&skeleton, &plan, false)?,
-            hot_links: load::attach(&skeleton, &plan, true)?,
+            _hot_links: if budget.is_some() {
+                vec![]
+            } else {
+                load::attach(&skeleton, &plan, true)?
+            },
             windows: None,
             sampler,
             find_targets: skeleton.progs.find_targets.attach()?,
@@ -152,14 +160,12 @@ impl Collector {
         if let Target::Cgroup(cgroup) = &options.target {
             cgroup.describe(&mut collector.globals_mut().target_cgroup);
         }
-        if let Some((percent, untraced)) = untraced {
-            collector.windows = Some(Windows::begin(&collector, percent, untraced)?);
+        if let Some(percent) = budget {
+            collector.windows = Some(Windows::begin(&mut collector, percent)?);
         }
         collector.track_present_targets()?;
         collector.note_blind_spots(&kernel);
         collector.start_drilling(&kernel, options)?;
-        // SAFETY: returns to the system what parsing the kernel's BTF used.
-        unsafe { libc::malloc_trim(0) };
         Ok(collector)
     }
 
@@ -228,6 +234,7 @@ impl Collector {
     }
 
     fn read_interval(&mut self, stop: bool) -> Result<Snapshot> {
+        self.notice_lapse()?;
         let (start, end) = (self.period_start, Instant::now());
         self.period_start = end;
         self.accumulator.borrow_mut().now = end;

@@ -13,7 +13,7 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::{self, Event};
 use ratatui::crossterm::{cursor, execute, terminal};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 /// Whether there is a terminal that can show the view and be typed at.
 pub fn is_available() -> bool {
@@ -67,7 +67,7 @@ impl Terminal {
     /// Stops until the shell continues us. Raw mode keeps Ctrl-Z from doing that by itself.
     pub fn suspend(&mut self) -> io::Result<()> {
         give_back();
-        signal_hook::low_level::raise(SIGSTOP)?;
+        crate::collector::suspend();
         self.take_over()
     }
 

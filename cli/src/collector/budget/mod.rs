@@ -2,12 +2,14 @@
 
 mod credit;
 pub mod estimate;
+mod holder;
 
 use std::hash::{BuildHasher, RandomState};
+use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use libbpf_rs::Link;
 use nix::time::{ClockId, clock_gettime};
 
@@ -18,6 +20,8 @@ use super::{Collector, load};
 use crate::snapshot::{BETWEEN_WINDOWS, Budget, Estimated, Nanos, Snapshot};
 use credit::Credit;
 use estimate::Part;
+use holder::Holder;
+pub use holder::suspend;
 
 const ESTIMATED: [&str; 15] = [
     "failures",
@@ -45,6 +49,10 @@ const USUAL_SYSCALL_COST: Duration = Duration::from_nanos(170);
 const TIMINGS: usize = 5;
 /// Requests that ended between windows stay in the table of multishots for this many.
 const WINDOWS_PER_SWEEP: u64 = 16;
+/// How late the collector may be for a look at a window, before the kernel closes it.
+const GRACE: Duration = Duration::from_secs(1);
+/// Finding the targets of a large host takes a while.
+const FIRST_LEASE: Duration = Duration::from_secs(10);
 
 pub struct Windows {
     percent: f64,
@@ -57,6 +65,8 @@ pub struct Windows {
     costs: SharedArray<cpu_cost>,
     spent_before: Vec<u64>,
     cross_edge: Link,
+    /// None until the next window, after it has gone.
+    holder: Option<Holder>,
     is_open: bool,
     opened: u64,
     settled: Instant,
@@ -68,7 +78,7 @@ pub struct Windows {
 }
 
 /// The median of a few bursts: an interrupt is left out, and a busy sibling thread is not.
-pub fn time_a_syscall() -> Duration {
+fn time_a_syscall() -> Duration {
     const CALLS: u32 = 25;
     let burst = |_| {
         let start = Instant::now();
@@ -98,8 +108,13 @@ pub fn own_cpu_time() -> Duration {
 }
 
 impl Windows {
-    /// With the hot probes attached. `untraced` is what a syscall took before.
-    pub fn begin(collector: &Collector, percent: f64, untraced: Duration) -> Result<Self> {
+    /// Attaches the hot probes for the first window.
+    pub fn begin(collector: &mut Collector, percent: f64) -> Result<Self> {
+        let untraced = time_a_syscall();
+        let advice = "cannot start the process that enforces --budget; raise the limit on processes, or give --exact";
+        let mut holder = collector.start_holder().context(advice)?;
+        holder.attach(FIRST_LEASE)?.context(advice)?;
+        collector.note_lease_end(holder.renew(FIRST_LEASE));
         let skeleton = &collector.skeleton;
         let unit = time_a_unit(untraced);
         let mut windows = Self {
@@ -114,6 +129,7 @@ impl Windows {
             costs: unsafe { SharedArray::of(&skeleton.maps.bss_cpu_costs)? },
             spent_before: vec![0; libbpf_rs::num_possible_cpus()?],
             cross_edge: skeleton.progs.cross_edge.attach()?,
+            holder: Some(holder),
             is_open: true,
             opened: 0,
             settled: Instant::now(),
@@ -144,7 +160,11 @@ impl Windows {
 
     /// Brings the credit up to now. `own` is CPU time that the collector has spent on an edge.
     fn settle(&mut self, own: Duration) {
-        let now = Instant::now();
+        self.settle_until(Instant::now(), own);
+    }
+
+    fn settle_until(&mut self, now: Instant, own: Duration) {
+        let now = now.max(self.settled);
         let elapsed = now - std::mem::replace(&mut self.settled, now);
         let probes = self.take_spending().min(elapsed.as_secs_f64());
         if self.is_open {
@@ -164,6 +184,13 @@ impl Windows {
             let limit = if self.is_lifted { u64::MAX } else { spent.saturating_add(left as u64) };
             self.costs.slot(cpu)[1].store(limit, Relaxed);
         }
+    }
+
+    /// Sets the time of the next window.
+    fn rest(&mut self) {
+        let chance = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
+        let gap = if self.is_lifted { GRACE / 10 } else { self.credit.gap(chance) };
+        self.due = Instant::now() + gap;
     }
 
     /// For after the probes' wakeups have been read, since one of them may have been for us.
@@ -217,63 +244,98 @@ impl Collector {
 
     /// Opens or closes a window if it is time to. It can be called at any time.
     pub fn keep_budget(&mut self) -> Result<()> {
+        self.notice_lapse()?;
+        self.with_windows(Self::steer)
+    }
+
+    /// Ends a window that Ctrl-Z or the kernel has closed, as of that moment.
+    pub(super) fn notice_lapse(&mut self) -> Result<()> {
+        self.with_windows(|collector, windows| {
+            let holder = windows.holder.as_ref().filter(|_| windows.is_open);
+            let Some(end) = holder.and_then(Holder::lapsed) else { return Ok(()) };
+            windows.holder = None;
+            collector.note_lease_end(end);
+            collector.close_window(windows, Some(Instant::now() - (holder::now() - end)))
+        })
+    }
+
+    fn with_windows(&mut self, act: fn(&mut Self, &mut Windows) -> Result<()>) -> Result<()> {
         let Some(mut windows) = self.windows.take() else { return Ok(()) };
-        let outcome = self.steer(&mut windows);
+        let outcome = act(self, &mut windows);
         self.windows = Some(windows);
         outcome
     }
 
     fn steer(&mut self, windows: &mut Windows) -> Result<()> {
         if !windows.is_open {
-            if Instant::now() >= windows.due {
-                self.open_window(windows)?;
-                windows.look_again_in(windows.credit.first_look());
-            }
-            return Ok(());
+            return if Instant::now() >= windows.due { self.open_window(windows) } else { Ok(()) };
         }
         windows.settle(Duration::ZERO);
         match windows.credit.time_left() {
-            _ if windows.is_lifted => windows.look_again_in(Duration::from_secs(1)),
-            Some(time) => windows.look_again_in(time),
-            None => {
-                self.close_window(windows)?;
-                let chance = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
-                windows.due = Instant::now() + windows.credit.gap(chance);
-            }
+            _ if windows.is_lifted => self.stay_open_for(windows, Duration::from_millis(250)),
+            Some(time) => self.stay_open_for(windows, time),
+            None => self.close_window(windows, None)?,
         }
         Ok(())
     }
 
-    /// Attaching takes a while, so the probes count only once all of them are there.
+    fn stay_open_for(&mut self, windows: &mut Windows, time: Duration) {
+        windows.look_again_in(time);
+        if let Some(holder) = &mut windows.holder {
+            self.note_lease_end(holder.renew(time + GRACE));
+        }
+    }
+
+    fn note_lease_end(&mut self, end: Duration) {
+        self.globals_mut().shared.lease_end_ns = end.as_nanos() as u64;
+    }
+
+    fn start_holder(&self) -> std::io::Result<Holder> {
+        let programs = load::programs(&self.skeleton, &self.plan, true);
+        Holder::start(&Vec::from_iter(programs.map(|(_, program)| program.as_fd().as_raw_fd())))
+    }
+
+    /// Attaching takes a while, so the probes count only once all of them are there. Without a
+    /// holder there is no window this time, which the coverage shows.
     fn open_window(&mut self, windows: &mut Windows) -> Result<()> {
         let began = own_cpu_time();
         let untraced = time_a_syscall();
-        self.hot_links = load::attach(&self.skeleton, &self.plan, true)?;
+        let mut holder = windows.holder.take().or_else(|| self.start_holder().ok());
+        let attached = holder.as_mut().map(|holder| holder.attach(GRACE)).transpose()?;
+        let Some(attaching) = attached.flatten() else {
+            windows.rest();
+            return Ok(());
+        };
+        windows.holder = holder;
         // The host's speed drifts, and the probes' cost with it.
         windows.retime(time_a_unit(untraced));
         windows.untraced_syscall = untraced;
         own_cpu_time();
         self.walk(&windows.cross_edge)?;
         self.set_stopped(stop::STOPPED_BETWEEN_WINDOWS, false);
-        windows.settle(own_cpu_time() - began);
+        windows.settle(own_cpu_time() - began + attaching);
         (windows.is_open, windows.opened) = (true, windows.opened + 1);
+        self.stay_open_for(windows, windows.credit.first_look());
         Ok(())
     }
 
-    fn close_window(&mut self, windows: &mut Windows) -> Result<()> {
+    /// `lapsed` is when the probes went, if they have already.
+    fn close_window(&mut self, windows: &mut Windows, lapsed: Option<Instant>) -> Result<()> {
         let began = own_cpu_time();
         self.walk(&windows.cross_edge)?;
         self.set_stopped(stop::STOPPED_BETWEEN_WINDOWS, true);
-        windows.settle(Duration::ZERO);
+        windows.settle_until(lapsed.unwrap_or_else(Instant::now), Duration::ZERO);
         (windows.is_open, windows.has_gaps) = (false, true);
-        self.hot_links.clear();
+        let detaching = windows.holder.as_mut().and_then(Holder::detach);
+        windows.holder.take_if(|_| detaching.is_none());
         let has_spilled = fresh(&self.globals().read_mostly.any_spilled) != 0;
         self.inflight.clear(has_spilled.then_some(&self.skeleton.maps.spilled_requests));
         self.globals_mut().read_mostly.any_spilled = 0;
         if windows.opened % WINDOWS_PER_SWEEP == WINDOWS_PER_SWEEP - 1 {
             inflight::empty(&self.skeleton.maps.multishots);
         }
-        windows.settle(own_cpu_time() - began);
+        windows.settle(own_cpu_time() - began + detaching.unwrap_or_default());
+        windows.rest();
         Ok(())
     }
 }

@@ -7,8 +7,8 @@ pub mod probes;
 use std::mem::MaybeUninit;
 
 use anyhow::{Context, Result, bail};
-use libbpf_rs::skel::{OpenSkel, SkelBuilder};
-use libbpf_rs::{Link, MapCore, MapFlags, OpenMapMut, OpenObject};
+use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
+use libbpf_rs::{Link, MapCore, MapFlags, OpenMapMut, OpenObject, ProgramMut};
 
 use super::Options;
 use super::names::{syscalls, uring};
@@ -61,23 +61,24 @@ pub fn load(
     }
 }
 
-/// Attaches the hot probes, or the others.
+/// The hot probes' programs or the others', with their tracepoints, in the order of attachment.
+pub fn programs<'a>(
+    skeleton: &'a UringtopSkel,
+    plan: &'a Plan,
+    hot: bool,
+) -> impl Iterator<Item = (&'static str, ProgramMut<'a>)> {
+    let chosen = plan.loaded().filter(move |probe| probe.is_hot() == hot && probe.has_tracepoint());
+    chosen.filter_map(|probe| {
+        let program = skeleton.object().progs_mut().find(|program| program.name() == probe.program);
+        Some((probe.tracepoint, program?))
+    })
+}
+
 pub fn attach(skeleton: &UringtopSkel, plan: &Plan, hot: bool) -> Result<Vec<Link>> {
-    use libbpf_rs::skel::Skel;
-    let mut links = Vec::new();
-    let chosen = plan.loaded().filter(|probe| probe.is_hot() == hot);
-    for probe in chosen.filter(|probe| probe.has_tracepoint()) {
-        for program in
-            skeleton.object().progs_mut().filter(|program| program.name() == probe.program)
-        {
-            links.push(
-                program
-                    .attach()
-                    .with_context(|| format!("cannot attach to {}", probe.tracepoint))?,
-            );
-        }
-    }
-    Ok(links)
+    let links = programs(skeleton, plan, hot).map(|(tracepoint, program)| {
+        program.attach().with_context(|| format!("cannot attach to {tracepoint}"))
+    });
+    links.collect()
 }
 
 fn select_programs(open: &mut OpenUringtopSkel, plan: &Plan) -> Result<()> {
