@@ -111,7 +111,7 @@ class Stacks:
             assert stack.split(";")[0] in ("app", "worker", "sqpoll")
             # A stack that could not be unwound past its first frame has no anchor.
             is_in_probe = re.search(r"\[k\];_*bpf_(prog|trace|get)[^;]*$", stack)
-            assert ";tracing;" in stack or not is_in_probe, stack
+            assert re.search(";(tracing|bpf);", stack) or not is_in_probe, stack
 
     def total(self, root="", *frames):
         """The weight of the stacks that begin with `root` and hold all these pieces of text."""

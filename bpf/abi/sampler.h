@@ -14,6 +14,9 @@ enum reach {
     REACH_FAULT_HANDLER,
     REACH_COPY_ON_WRITE,
     REACH_STRANDED,
+    REACH_OUR_PROGRAM,
+    REACH_DISPATCH,
+    REACH_SLOW_PATH,
     REACH_LOOKUP,
     REACH_PINNING,
 } EXPORT(reach);
@@ -37,7 +40,9 @@ enum part {
     PART_NONE,
     PART_LOOKUP,
     PART_PINNING,
-    PART_PEEK
+    PART_PEEK,
+    PART_DISPATCH, // on the way to a tracepoint's probes, whoever's they are
+    PART_OTHER_PROBE,
 } EXPORT(part);
 
 enum anchor_limit {

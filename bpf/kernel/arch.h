@@ -34,10 +34,20 @@ static __always_inline __u32 without_abi_bit(int number)
 #define THIRD_ARGUMENT(task, regs) ARGUMENT(task, regs, dx, dx)
 #define FOURTH_ARGUMENT(task, regs) ARGUMENT(task, regs, r10, si)
 
-// `syscall` leaves its return address and the flags in these two registers.
+// Under FRED a call leaves no mark in the registers. A 32-bit call returns as if from `int 0x80`.
 static __always_inline bool is_back_from_syscall(struct pt_regs *regs)
 {
-    return regs->ip == regs->cx && regs->r11 == (regs->flags & ~X86_EFLAGS_RF);
+    const __u16 syscall = 0x050f, int_0x80 = 0x80cd, code_of_32_bits = 0x23;
+    __u16 previous;
+
+    return !bpf_probe_read_user(&previous, sizeof(previous), (__u16 *)regs->ip - 1) &&
+           previous == ((__u16)regs->cs == code_of_32_bits ? int_0x80 : syscall);
+}
+
+// Whether seccomp, audit or a debugger makes its syscalls take the path that our probes need.
+static __always_inline bool has_slow_syscalls_anyway(struct task_struct *task)
+{
+    return task->thread_info.syscall_work & ~SYSCALL_WORK_TRACEPOINT;
 }
 
 // The resume flag stays set until the instruction that faulted has run. An interrupt in the middle
@@ -100,6 +110,11 @@ static __always_inline bool is_back_from_syscall(struct pt_regs *regs)
 
     return !bpf_probe_read_user(&previous, sizeof(previous), (__u32 *)regs->pc - 1) &&
            previous == svc;
+}
+
+static __always_inline bool has_slow_syscalls_anyway(struct task_struct *task)
+{
+    return task->thread_info.flags & TIF_TRACE_AUDIT_OR_SECCOMP;
 }
 
 // Nothing in the registers tells.

@@ -178,6 +178,13 @@ static __always_inline __u32 softirq_count(struct task_struct *current, __u32 pr
                                                                : preempt_count;
 }
 
+// Whether CONFIG_IRQ_TIME_ACCOUNTING is at work, which leaves interrupts out of a task's CPU time.
+static __always_inline bool times_interrupts_apart(struct task_struct *current)
+{
+    return has_runqueue() && bpf_core_field_exists(struct rq, prev_irq_time) &&
+           READ_ONLY(current)->se.cfs_rq->rq->prev_irq_time;
+}
+
 // The registers that the thread had when it entered the kernel.
 static __always_inline struct pt_regs *user_registers(struct task_struct *task)
 {

@@ -164,16 +164,20 @@ struct list_head {
 #define GENERAL_REGISTERS 15 // with which struct pt_regs begins
 #define X86_EFLAGS_RF 0x10000
 #define X32_SYSCALL_BIT 0x40000000
+#define SYSCALL_WORK_TRACEPOINT 2
 struct thread_info {
+    unsigned long syscall_work;
     __u32 status;
     __u32 cpu;
 };
 struct pt_regs {
     unsigned long bx, cx, dx, si, di, r10, r11, orig_ax, ip, flags;
+    __u16 cs;
 };
 #elif defined(__TARGET_ARCH_arm64)
 #define GENERAL_REGISTERS 31
 #define TIF_32BIT (1 << 22)
+#define TIF_TRACE_AUDIT_OR_SECCOMP (1 << 8 | 1 << 9 | 1 << 11)
 struct thread_info {
     unsigned long flags;
     struct {
@@ -212,6 +216,7 @@ struct task_group {
 struct rq {
     __u64 clock;
     __u64 clock_task;
+    __u64 prev_irq_time;
 };
 struct cfs_rq {
     struct rq *rq;

@@ -2,19 +2,21 @@
 #pragma once
 
 #include "abi/sampler.h"
+#include "lib/areas.h"
 #include "lib/files.h"
 #include "lib/hooks.h"
-#include "lib/reaping.h"
+#include "rings.h"
 
 #define SAMPLED_FRAMES 127
 
 DERIVED_COUNTER(samples, samples,
                 KEYS(enum role role : 2; enum activity activity : 5; __u32 entry : 2;
-                     __u32 syscall : 11; __u32 fault : 2; __u32 part : 2),
+                     __u32 syscall : 11; __u32 fault : 2; __u32 part : 3; __u32 is_uncharged : 1),
                 VALUES(count));
 
 // Stretches of kernel code in order of address, each as start << 16 | reach << 8 | activity. The
-// top bits that this drops are all ones. The first is zero, and the unused ones are all ones.
+// top bits that this drops are all ones. The first starts at zero, and the unused ones are all
+// ones.
 TABLE(__u64, anchors);
 
 struct {
@@ -55,7 +57,21 @@ struct verdict {
     __u32 fault;
     __u32 in_interrupt;
     __u32 role;
+    __u32 part;
+    __u32 in_unknown_code;
 };
+
+// For a frame on the way to a tracepoint's probes. Ours would have ended the walk.
+static __always_inline void weigh_dispatch(struct verdict *verdict)
+{
+    if (verdict->part >= PART_DISPATCH)
+        return;
+    bool in_probe = verdict->in_unknown_code || verdict->activity == ACTIVITY_BPF;
+
+    verdict->activity = in_probe ? ACTIVITY_BPF : ACTIVITY_TRACING;
+    verdict->part = in_probe ? PART_OTHER_PROBE : PART_DISPATCH;
+    verdict->reach = REACH_DISPATCH;
+}
 
 // Takes the next frame outwards. True at the last one that matters.
 __noinline int weigh_frame(struct verdict *verdict, __u32 index)
@@ -70,6 +86,15 @@ __noinline int weigh_frame(struct verdict *verdict, __u32 index)
     __u32 anchor = anchor_at(frames[at] - !!index), reach = anchor >> 8;
     bool is_weak = reach == REACH_OWN_CODE || reach == REACH_STRANDED;
 
+    if (reach == REACH_OUR_PROGRAM) {
+        *verdict = (struct verdict){ACTIVITY_TRACING, reach};
+        return true;
+    }
+    if (reach == REACH_DISPATCH) {
+        weigh_dispatch(verdict);
+        return false;
+    }
+    verdict->in_unknown_code |= reach == REACH_STRANDED;
     if (!reach || (is_weak && index) || (reach == REACH_TASK_WORK && verdict->role == ROLE_SQPOLL))
         return false;
     // Syscalls, faults and interrupts leave the kernel through the same code.
@@ -79,6 +104,7 @@ __noinline int weigh_frame(struct verdict *verdict, __u32 index)
         (verdict->reach == REACH_OWN_CODE && shares_exit)) {
         verdict->activity = anchor & 0xff;
         verdict->reach = reach;
+        verdict->part = reach >= REACH_LOOKUP ? PART_LOOKUP + reach - REACH_LOOKUP : PART_NONE;
     }
     if (!verdict->fault && reach >= REACH_FAULT_ENTRY && reach <= REACH_COPY_ON_WRITE)
         verdict->fault = FAULT_ENTRY_OR_EXIT + reach - REACH_FAULT_ENTRY;
@@ -112,9 +138,26 @@ static __always_inline void count_sample(void *context, struct thread *thread,
                                          enum activity activity, enum entry entry, __u32 syscall,
                                          enum fault_stage fault, enum part part)
 {
+    struct task_struct *task = bpf_get_current_task_btf();
+    bool is_uncharged = times_interrupts_apart(task) && read_mostly.sees_interrupts &&
+                        softirq_count(task, preempt_count(task)) & SOFTIRQ_OFFSET;
+
     COUNT(samples, .process = thread->process, .role = thread->role, .activity = activity,
-          .entry = entry, .syscall = syscall, .fault = fault, .part = part, .count = 1);
+          .entry = entry, .syscall = syscall, .fault = fault, .part = part,
+          .is_uncharged = is_uncharged, .count = 1);
     drill_sample(context, thread, activity);
+}
+
+// Reading a device's registers, as a driver in user space maps them, can change its state. Older
+// kernels map rings in the same way.
+__noinline int is_safe_to_read(__u64 address)
+{
+    __u64 area = area_at(ADDRESS(READ_ONLY(bpf_get_current_task_btf())->mm), address);
+    __u64 file = PEEK(struct vm_area_struct, area, vm_file);
+    __u64 ring = PEEK(struct file, file, private_data);
+
+    return area && (!(PEEK(struct vm_area_struct, area, vm_flags) & (VM_IO | VM_PFNMAP)) ||
+                    bpf_map_lookup_elem(&rings, &ring));
 }
 
 // Whether this user address is the head or tail of a CQ, by the mask and size that lie beside them.
@@ -126,6 +169,8 @@ __noinline int is_cq_index(__u64 address)
 
     if (offset != bpf_core_field_offset(struct io_rings, cq.head) &&
         offset != bpf_core_field_offset(struct io_rings, cq.tail))
+        return false;
+    if (!is_safe_to_read(address))
         return false;
     bpf_probe_read_user(&mask, 4, queues + bpf_core_field_offset(struct io_rings, cq_ring_mask));
     bpf_probe_read_user(&entries, 4,
@@ -170,9 +215,10 @@ static __always_inline void sample_kernel(void *context, struct task_struct *tas
     bpf_loop(depth, next_frame, &verdict, 0);
     if (verdict.reach == REACH_RING_CALL)
         verdict.activity = activity_of_ring_call(task);
+    if (verdict.reach == REACH_SLOW_PATH && !has_slow_syscalls_anyway(task))
+        weigh_dispatch(&verdict);
     int number = syscall_number(user_registers(task));
-    enum part part =
-        verdict.reach >= REACH_LOOKUP ? PART_LOOKUP + verdict.reach - REACH_LOOKUP : PART_NONE;
+    enum part part = verdict.part;
 
     if (verdict.activity == ACTIVITY_TRACING)
         verdict.fault = FAULT_NONE;

@@ -1,11 +1,12 @@
 /* CPU time spent in known ways. */
+#include <linux/aio_abi.h>
 #include <sys/epoll.h>
 
 #include "known.h"
 
 #define REGION (1 << 20)
 
-static int memory_file, poller, watched[2], connection[2];
+static int memory_file, zeros, poller, watched[2], connection[2];
 static char *buffer;
 static struct io_uring *ring;
 
@@ -70,13 +71,55 @@ static void submit_nops(void)
     run_batches_of(ring, 4096, 256, prepare_nop);
 }
 
+/* No anchor names this driver, so it stands for any filesystem that uringtop does not know. */
+static void read_zeros(void)
+{
+    for (int i = 0; i < 8; i++)
+        expect(pread(zeros, buffer, REGION / 4, 0), REGION / 4, "a read");
+}
+
+static void prepare_read_of_zeros(struct io_uring_sqe *sqe, long index)
+{
+    (void)index;
+    io_uring_prep_read(sqe, zeros, buffer, REGION / 4, 0);
+}
+
+static void read_zeros_by_ring(void)
+{
+    ring = ring ?: open_ring(256, 0, 0);
+    run_batches_of(ring, 8, 1, prepare_read_of_zeros);
+}
+
+static void read_zeros_by_aio(void)
+{
+    static aio_context_t context;
+    struct iocb request = {.aio_lio_opcode = IOCB_CMD_PREAD,
+                           .aio_fildes = zeros,
+                           .aio_buf = (uintptr_t)buffer,
+                           .aio_nbytes = REGION / 4};
+    struct io_event event;
+    if (!context)
+        SYS(syscall(SYS_io_setup, 1, &context));
+    for (int i = 0; i < 8; i++) {
+        SYS(syscall(SYS_io_submit, context, 1, (struct iocb *[]){&request}));
+        expect(syscall(SYS_io_getevents, context, 1, 1, &event, NULL), 1, "an event");
+    }
+}
+
 static const struct way {
     const char *name;
     void (*step)(void); /* long enough that reading the clock between steps costs nothing */
 } ways[] = {
-    {"user", compute},      {"copy", copy},    {"faults", fault},
-    {"cow", copy_on_write}, {"tcp", exchange}, {"epoll", modify_interest},
+    {"user", compute},
+    {"copy", copy},
+    {"faults", fault},
+    {"cow", copy_on_write},
+    {"tcp", exchange},
+    {"epoll", modify_interest},
     {"nops", submit_nops},
+    {"zeros", read_zeros},
+    {"ring_zeros", read_zeros_by_ring},
+    {"aio_zeros", read_zeros_by_aio},
 };
 
 static const struct way *way_named(const char *name)
@@ -84,7 +127,8 @@ static const struct way *way_named(const char *name)
     for (size_t i = 0; i < LENGTH(ways); i++)
         if (!strcmp(ways[i].name, name))
             return &ways[i];
-    errx(2, "on=%s: give user, copy, faults, cow, tcp, epoll or nops", name);
+    errx(2, "on=%s: give user, copy, faults, cow, tcp, epoll, nops, zeros, ring_zeros or aio_zeros",
+         name);
 }
 
 static void prepare(void)
@@ -92,6 +136,7 @@ static void prepare(void)
     buffer = page_aligned(REGION);
     memory_file = SYS(memfd_create("burn", 0));
     SYS(write(memory_file, buffer, REGION));
+    zeros = SYS(open("/dev/zero", O_RDONLY));
     open_channel("pipe", watched);
     poller = SYS(epoll_create1(0));
     SYS(epoll_ctl(poller, EPOLL_CTL_ADD, watched[0], &(struct epoll_event){.events = EPOLLIN}));

@@ -187,6 +187,7 @@ keys! {
         Scheduler,
         Lock,
         Irq,
+        Bpf,
         Tracing,
         #[default] Other,
         Unsampled,

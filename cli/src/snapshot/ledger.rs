@@ -45,6 +45,8 @@ ledger! {
         pinning_seconds: Nanos = Sum,
         /// Samples of user code that held the address of a CQ's head or tail, as peeking does.
         peek_samples: u64 = Sum,
+        /// Time in softirqs that is not in cpu.seconds, where the kernel times interrupts apart.
+        uncharged_seconds: Nanos = Sum,
     }
 
     /// Threads whose names differ only in digits, added up.

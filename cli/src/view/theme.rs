@@ -116,6 +116,7 @@ fn look_of_activity(activity: Activity) -> (Color, char) {
         Memory => (Color::Red, 'M'),
         Scheduler | Lock => (Color::LightMagenta, 'S'),
         Irq => (Color::LightRed, 'I'),
+        Bpf => (Color::LightCyan, 'B'),
         Tracing => (Color::DarkGray, 'T'),
         Other | Unsampled => (Color::Gray, 'O'),
     }

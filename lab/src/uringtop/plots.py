@@ -58,6 +58,7 @@ _ACTIVITY_COLORS = {
     "scheduler": "#9a7fd0",
     "lock": "#d3c4ef",
     "irq": "#5f6877",
+    "bpf": "#8c7a6b",
     "tracing": INK,
     "other": OTHER,
     "unsampled": "#ccd1d9",

@@ -1,6 +1,7 @@
 //! The kernel's own figures on our programs: events that it skipped, and their cost.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 
 use anyhow::{Result, bail};
@@ -10,14 +11,41 @@ use crate::collector::load::probes::Plan;
 use crate::snapshot::{Nanos, ProbeCost, Text};
 
 fn info_of(program: &Program) -> Result<libbpf_sys::bpf_prog_info> {
-    let mut info = libbpf_sys::bpf_prog_info::default();
+    // SAFETY: it asks for none of the optional arrays.
+    unsafe { ask(program, libbpf_sys::bpf_prog_info::default()) }
+}
+
+/// # Safety
+/// The arrays that `info` points to must be as long as it says.
+unsafe fn ask(
+    program: &Program,
+    mut info: libbpf_sys::bpf_prog_info,
+) -> Result<libbpf_sys::bpf_prog_info> {
     let (fd, mut length) = (program.as_fd().as_raw_fd(), size_of_val(&info) as u32);
-    // SAFETY: `info` is `length` bytes long and asks for none of the optional arrays.
+    // SAFETY: `info` is `length` bytes long.
     if unsafe { libbpf_sys::bpf_prog_get_info_by_fd(fd, &mut info, &mut length) } < 0 {
         let why = std::io::Error::last_os_error();
         bail!("cannot read the statistics of {}: {why}", program.name().to_string_lossy());
     }
     Ok(info)
+}
+
+/// The addresses of the program's functions. There are none if the kernel interprets it.
+pub fn code_of(program: &Program) -> Result<Vec<Range<u64>>> {
+    let count = info_of(program)?.nr_jited_ksyms;
+    let (mut starts, mut lengths) = (vec![0u64; count as usize], vec![0u32; count as usize]);
+    let arrays = libbpf_sys::bpf_prog_info {
+        jited_ksyms: starts.as_mut_ptr() as u64,
+        nr_jited_ksyms: count,
+        jited_func_lens: lengths.as_mut_ptr() as u64,
+        nr_jited_func_lens: count,
+        ..Default::default()
+    };
+    // SAFETY: both have `count` entries.
+    unsafe { ask(program, arrays) }?;
+    let code =
+        starts.into_iter().zip(lengths).map(|(start, length)| start..start + u64::from(length));
+    Ok(code.filter(|code| !code.is_empty()).collect())
 }
 
 /// How often the recursion guard has skipped the program since it was loaded.

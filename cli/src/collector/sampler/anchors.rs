@@ -1,8 +1,9 @@
 //! Finds the rules' functions in the running kernel, and keeps only where they begin and end.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
+use std::ops;
 
 use rustc_hash::FxHashMap;
 
@@ -14,6 +15,9 @@ const KALLSYMS: &str = "/proc/kallsyms";
 const LONGEST_FUNCTION: u64 = 1 << 15;
 
 pub type Anchor = (Activity, Reach);
+
+/// What lies between the functions that are known.
+pub const UNKNOWN_CODE: Anchor = (Activity::Bpf, Reach::Stranded);
 
 /// The code from `start` up to the next range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +67,22 @@ pub fn unmarked(ranges: &[Range]) -> BTreeSet<Activity> {
     named.filter(|&activity| !is_marked(activity)).collect()
 }
 
+/// Marks uringtop's own programs, which may have been loaded after the ranges were read.
+pub fn with_our_programs(ranges: &[Range], programs: &[ops::Range<u64>]) -> Vec<Range> {
+    let anchor_at =
+        |address| ranges[..ranges.partition_point(|range| range.start <= address)].last();
+    let mut anchors = BTreeMap::from([(0, Some(UNKNOWN_CODE))]);
+    anchors.extend(programs.iter().map(|code| {
+        (code.end, anchor_at(code.end).map_or(Some(UNKNOWN_CODE), |range| range.anchor))
+    }));
+    let is_ours = |address| programs.iter().any(|code| code.contains(&address));
+    let others = ranges.iter().filter(|range| !is_ours(range.start));
+    anchors.extend(others.map(|range| (range.start, range.anchor)));
+    let ours = Some((Activity::Tracing, Reach::OurProgram));
+    anchors.extend(programs.iter().map(|code| (code.start, ours)));
+    anchors.into_iter().map(|(start, anchor)| Range { start, anchor }).collect()
+}
+
 /// The image's own symbols come first and in order, so a run of them is merged as it passes.
 fn ranges_in(mut listing: impl BufRead) -> io::Result<Vec<Range>> {
     let matcher = Matcher::new();
@@ -95,7 +115,7 @@ fn with_ends(functions: &[Range]) -> Vec<Range> {
         extend(&mut ranges, function);
         let end = function.start.saturating_add(LONGEST_FUNCTION);
         if functions.get(index + 1).is_none_or(|next| next.start > end) {
-            extend(&mut ranges, Range { start: end, anchor: None });
+            extend(&mut ranges, Range { start: end, anchor: Some(UNKNOWN_CODE) });
         }
     }
     ranges
@@ -224,12 +244,32 @@ mod tests {
         let expected = [
             (0x100, Some(Activity::Block)),
             (0x120, None),
-            (0x200, Some(Activity::Tracing)),
-            (0x200 + LONGEST_FUNCTION, None),
+            (0x200, Some(Activity::Bpf)),
+            (0x200 + LONGEST_FUNCTION, Some(Activity::Bpf)),
             (0x900000, Some(Activity::Lock)),
             (0x900010, None),
         ];
         assert_eq!(activities(listing), expected);
+    }
+
+    #[test]
+    fn only_our_own_programs_are_tracing() {
+        let listing = "100 t bpf_prog_12ab_on_syscall\t[bpf]\n900000 T do_futex\n";
+        let ranges = with_our_programs(
+            &ranges_in(listing.as_bytes()).unwrap(),
+            &[0x200..0x280, 0x280..0x300],
+        );
+        let theirs = Some((Activity::Bpf, Reach::Everything));
+        let ours = Some((Activity::Tracing, Reach::OurProgram));
+        let found = Vec::from_iter(ranges.iter().map(|range| (range.start, range.anchor)));
+        let expected = [
+            (0, Some(UNKNOWN_CODE)),
+            (0x100, theirs),
+            (0x200, ours),
+            (0x280, ours),
+            (0x300, theirs),
+        ];
+        assert_eq!(found[..5], expected);
     }
 
     #[test]

@@ -10,11 +10,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use libbpf_rs::libbpf_sys::PERF_COUNT_SW_CPU_CLOCK;
+use libbpf_rs::skel::Skel;
 use libbpf_rs::{Link, MapCore, MapFlags};
 use rustc_hash::FxHashMap;
 
 use super::perf_event;
 use super::read::shared_memory::SharedArray;
+use super::read::statistics;
 use super::skeleton::types::anchor_limit;
 use super::skeleton::{OpenUringtopSkel, UringtopSkel, decode};
 use crate::snapshot::Activity;
@@ -54,6 +56,10 @@ pub fn configure(open: &mut OpenUringtopSkel, is_wanted: bool) -> Result<()> {
 impl Sampler {
     /// The error gives the cause and the fix.
     pub fn start(skeleton: &UringtopSkel, ranges: &[Range]) -> Result<Self, String> {
+        let programs = skeleton.object().progs().filter(|program| program.autoload());
+        let code: Result<Vec<_>> = programs.map(|program| statistics::code_of(&program)).collect();
+        let code = code.map_err(|error| error.to_string())?.concat();
+        let ranges = &anchors::with_our_programs(ranges, &code);
         if ranges.len() >= ANCHOR_SLOTS {
             return Err(format!("this kernel has over {ANCHOR_SLOTS} anchors; please report it"));
         }
@@ -61,7 +67,7 @@ impl Sampler {
         let table = unsafe { SharedArray::<u64>::of(&skeleton.maps.bss_anchors) };
         let table = table.map_err(|error| error.to_string())?;
         let words = ranges.iter().map(Range::packed).chain(std::iter::repeat(u64::MAX));
-        for (index, word) in (1..ANCHOR_SLOTS).zip(words) {
+        for (index, word) in (0..ANCHOR_SLOTS).zip(words) {
             table.slot(index)[0].store(word, Ordering::Relaxed);
         }
         let mut sampler = Self {

@@ -29,9 +29,15 @@ pub enum Reach {
     FaultEntry = reach::REACH_FAULT_ENTRY.0,
     FaultHandler = reach::REACH_FAULT_HANDLER.0,
     CopyOnWrite = reach::REACH_COPY_ON_WRITE.0,
-    /// Those in its own code with no anchor above. Past the kernel's image that is the first
-    /// instructions of a BPF program, from which the stack cannot be unwound.
+    /// Those in its own code with no anchor above. This is code that had no name at the attach, and
+    /// only a BPF program's first instructions cannot be unwound from.
     Stranded = reach::REACH_STRANDED.0,
+    /// All those in and below it. Ours are known by address, since anyone may use their names.
+    OurProgram = reach::REACH_OUR_PROGRAM.0,
+    /// The way to a tracepoint's probes, which is shared out among those that it leads to.
+    Dispatch = reach::REACH_DISPATCH.0,
+    /// As `Callees` for a thread whose syscalls take this path untraced, and else as `Dispatch`.
+    SlowPath = reach::REACH_SLOW_PATH.0,
     /// These two are as `Callees`, and mark what registering a file or a buffer would spare.
     Lookup = reach::REACH_LOOKUP.0,
     Pinning = reach::REACH_PINNING.0,
@@ -58,13 +64,14 @@ pub const RULES: &[(Activity, Reach, &str)] = &[
         io_submit_one do_io_getevents aio_complete aio_complete_rw"),
 
     (UringSubmit, Callees, "io_submit_sqes io_req_task_submit sys_io_uring_setup io_uring_setup \
-        sys_io_uring_register io_uring_add_tctx_node* io_uring_mmap"),
+        sys_io_uring_register io_uring_add_tctx_node* io_uring_mmap io_buffer_select io_import_reg_* \
+        io_put_kbufs io_kbuf_*"),
     (UringSubmit, Lookup, "io_file_get_normal"),
     (UringSubmit, RingCall, "sys_io_uring_enter"),
     (UringPoll, Callees, "io_arm_poll_handler io_arm_apoll io_poll_wake io_poll_task_func io_apoll_task_func \
         io_poll_add io_poll_remove io_poll_cancel"),
     (UringComplete, Callees, "io_submit_flush_completions io_req_task_complete io_req_complete_post \
-        io_req_rw_complete io_complete_rw io_complete_rw_iopoll io_req_task_work_add io_req_local_work_add \
+        io_req_rw_complete kiocb_done io_complete_rw io_complete_rw_iopoll io_req_task_work_add io_req_local_work_add \
         io_req_normal_work_add io_post_aux_cqe io_req_post_cqe* io_free_batch_list \
         io_cqring_overflow_flush io_cqring_do_overflow_flush io_notif_tw_complete io_tx_ubuf_complete \
         io_timeout_fn io_timeout_complete io_uring_cmd_done io_uring_cmd_work io_uring_cancel* io_uring_release"),
@@ -84,7 +91,8 @@ pub const RULES: &[(Activity, Reach, &str)] = &[
         unix_dgram_recvmsg io_zcrx_recv"),
     (NetConnect, Callees, "sys_accept sys_accept4 do_accept sys_connect sys_connect_file sys_socket \
         sys_socket_file sys_socketpair sys_bind sys_listen sys_shutdown sys_shutdown_sock sys_setsockopt \
-        sys_getsockopt sys_getsockname sys_getpeername sock_close sock_release"),
+        sys_getsockopt sys_getsockname sys_getpeername sys_bind_socket sys_listen_socket io_uring_cmd_sock \
+        sock_close sock_release"),
     (NetSoftirq, Callees, "net_rx_action net_tx_action do_softirq netif_receive_skb* napi_gro_receive \
         napi_gro_frags gro_receive_skb tcp_write_timer tcp_delack_timer tcp_tasklet_func"),
 
@@ -97,6 +105,10 @@ pub const RULES: &[(Activity, Reach, &str)] = &[
         sys_fsync sys_fdatasync do_fsync sync_file_range ksys_sync sys_fadvise64 ksys_fadvise64_64 \
         generic_fadvise do_truncate do_ftruncate sys_ftruncate do_unlinkat do_renameat2 do_mkdirat \
         do_faccessat do_readlinkat do_sendfile do_splice sys_copy_file_range sys_pipe2 sys_dup2 sys_dup3 dput"),
+    // The twins of vfs_read, vfs_write and ioctl. Any driver or filesystem can be below them.
+    (File, Callees, "io_read io_read_fixed io_read_mshot io_write io_write_fixed io_uring_cmd aio_read aio_write"),
+    (File, Callees, "sys_splice sys_tee do_tee sys_vmsplice sys_fallocate sys_sync_file_range create_pipe_files \
+        do_statx do_rmdir do_linkat do_symlinkat file_getxattr file_setxattr path_getxattr* path_setxattr*"),
     (File, Pinning, "bio_iov_iter_get_pages bio_set_pages_dirty bio_check_pages_dirty bio_release_pages"),
     (Block, Callees, "submit_bio submit_bio_noacct* submit_bio_wait blk_mq_submit_bio blkdev_direct_IO* \
         blk_finish_plug blk_flush_plug blk_mq_flush_plug_list blk_mq_run_hw_queue blk_execute_rq* \
@@ -119,19 +131,24 @@ pub const RULES: &[(Activity, Reach, &str)] = &[
     (Scheduler, Callees, "schedule schedule_tail preempt_schedule* \
         finish_task_switch try_to_wake_up wake_up_new_task switch_fpu_return fpsimd_restore_current_state \
         rseq_handle_* sys_sched_* do_sched_yield sys_nanosleep sys_clock_nanosleep do_exit kernel_wait4 \
+        sys_waitid do_wait \
         sys_kill sys_tgkill arch_do_signal_or_restart sys_rt_sig* signalfd_read*"),
-    (Lock, Callees, "sys_futex* do_futex futex_wake *_spin_lock_slowpath queued_read_lock_slowpath \
+    (Lock, Callees, "sys_futex* do_futex futex_wake futex_wait_setup futex_wait_multiple_setup \
+        *_spin_lock_slowpath queued_read_lock_slowpath \
         queued_write_lock_slowpath mutex_lock_slowpath mutex_spin_on_owner osq_lock rwsem_down_* \
         rt_mutex_slowlock* do_semtimedop"),
 
-    (Irq, Interrupt, "asm_sysvec_* asm_common_interrupt sysvec_* common_interrupt fred_extint el1h_64_irq \
-        el0t_64_irq el1_interrupt el0_interrupt irq_exit_rcu"),
+    (Irq, Interrupt, "asm_sysvec_* asm_common_interrupt sysvec_* common_interrupt fred_extint fred_sysvec_* \
+        el1h_64_irq el0t_64_irq el1_interrupt el0_interrupt irq_exit_rcu"),
     (Irq, Callees, "run_timer_softirq hrtimer_run_softirq rcu_core tasklet_action* run_rebalance_domains \
         sched_balance_softirq"),
 
-    (Tracing, Everything, "bpf_trace_* trace_call_bpf perf_trace_* trace_event_raw_event_* perf_tp_event \
-        perf_sw_event kprobe_ftrace_handler kprobe_int3_handler ftrace_regs_call* bpf_trampoline_*"),
-    (Tracing, Callees, "traceiter_* probestub_* syscall_trace_enter syscall_trace_exit syscall_exit_work \
-        trace_syscall_enter trace_syscall_exit bpf_prog_*"),
-    (Tracing, Stranded, "etext einittext"),
+    (Bpf, Everything, "bpf_prog_* trace_call_bpf perf_trace_* trace_event_raw_event_* perf_tp_event \
+        perf_syscall_enter perf_syscall_exit ftrace_syscall_enter ftrace_syscall_exit perf_sw_event \
+        kprobe_ftrace_handler kprobe_int3_handler"),
+    // A trampoline can call the very function that it hooks.
+    (Bpf, OwnCode, "bpf_trampoline_* ftrace_regs_call*"),
+    (Bpf, Stranded, "etext einittext"),
+    (Tracing, Dispatch, "bpf_trace_* traceiter_* probestub_* trace_syscall_enter trace_syscall_exit"),
+    (Syscall, SlowPath, "syscall_trace_enter syscall_trace_exit syscall_exit_work"),
 ];

@@ -15,7 +15,17 @@ pub fn share_out(samples: &mut Vec<SamplesCounts>, gaps: Gaps, ledger: &mut Ledg
         let Some(seconds) = row.map(|row| row.seconds.0).filter(|&ns| ns > 0) else { continue };
         let of_role;
         (of_role, *samples) = samples.drain(..).partition(|cell| cell.role == role as usize);
-        let of_role: Vec<_> = of_role;
+        let (uncharged, mut of_role): (Vec<_>, Vec<_>) =
+            Vec::into_iter(of_role).partition(|cell| cell.is_uncharged != 0);
+        for cell in uncharged {
+            ledger.activities.add(Activities {
+                role,
+                activity: nth(Activity::ALL, cell.activity),
+                uncharged_seconds: Nanos(cell.count * PERIOD.as_nanos() as u64),
+                ..Activities::default()
+            });
+        }
+        share_dispatch(&mut of_role);
         let count: u64 = of_role.iter().map(|cell| cell.count).sum();
         // With gaps, a sample stands for its own period and no more.
         let is_partial = gaps.any || count == 0;
@@ -28,6 +38,35 @@ pub fn share_out(samples: &mut Vec<SamplesCounts>, gaps: Gaps, ledger: &mut Ledg
         let times = divide(sampled, of_role.iter().map(|cell| cell.count));
         add_rows(role, of_role.iter().zip(times), ledger);
     }
+}
+
+/// The way to a tracepoint's probes stays when uringtop stops, if another tracer has one there. So
+/// it is divided as the time in the probes themselves is.
+fn share_dispatch(samples: &mut Vec<SamplesCounts>) {
+    let count = |activity: Activity, wanted: part| -> u64 {
+        let cells = samples.iter().filter(|cell| is_at(cell, activity, wanted));
+        cells.map(|cell| cell.count).sum()
+    };
+    let in_probes =
+        [count(Activity::Bpf, part::PART_OTHER_PROBE), count(Activity::Tracing, part::PART_NONE)];
+    let dispatch =
+        samples.iter().position(|cell| is_at(cell, Activity::Tracing, part::PART_DISPATCH));
+    let Some(dispatch) = dispatch.filter(|_| in_probes[0] > 0) else { return };
+    let all = count(Activity::Tracing, part::PART_DISPATCH);
+    let cell = SamplesCounts { ..samples[dispatch] };
+    samples.retain(|cell| !is_at(cell, Activity::Tracing, part::PART_DISPATCH));
+    let shares = measures::divide(all, in_probes.into_iter());
+    for (activity, count) in [Activity::Bpf, Activity::Tracing].into_iter().zip(shares) {
+        samples.extend((count > 0).then_some(SamplesCounts {
+            activity: activity as usize,
+            count,
+            ..cell
+        }));
+    }
+}
+
+fn is_at(cell: &SamplesCounts, activity: Activity, wanted: part) -> bool {
+    cell.activity == activity as usize && cell.part == wanted.0 as usize
 }
 
 fn add_rows<'a>(
@@ -48,6 +87,7 @@ fn add_rows<'a>(
             lookup_seconds: time_if(is_in(part::PART_LOOKUP)),
             pinning_seconds: time_if(is_in(part::PART_PINNING)),
             peek_samples: if is_in(part::PART_PEEK) { cell.count } else { 0 },
+            ..Activities::default()
         });
         in_faults[cell.fault] += seconds.0;
         match entry(cell.entry as u32) {
@@ -91,7 +131,17 @@ mod tests {
 
     fn cell(role: Role, activity: Activity, count: u64) -> SamplesCounts {
         let (role, activity) = (role as usize, activity as usize);
-        SamplesCounts { role, activity, entry: 0, syscall: 0, fault: 0, part: 0, count, detail: 0 }
+        SamplesCounts {
+            role,
+            activity,
+            entry: 0,
+            syscall: 0,
+            fault: 0,
+            part: 0,
+            is_uncharged: 0,
+            count,
+            detail: 0,
+        }
     }
 
     fn ledger_of(times: &[(Role, u64)]) -> Ledger {
@@ -118,6 +168,45 @@ mod tests {
         let mut next = ledger_of(&[(Role::Sqpoll, 5)]);
         share_out(&mut samples, Gaps::default(), &mut next);
         assert_eq!((rows(&next), samples.len()), (vec![(Activity::Spin, 5)], 0));
+    }
+
+    #[test]
+    fn softirqs_that_the_kernel_times_apart_take_no_share() {
+        let mut ledger = ledger_of(&[(Role::App, 100)]);
+        let softirq = SamplesCounts { is_uncharged: 1, ..cell(Role::App, Activity::NetSoftirq, 6) };
+        let mut samples = vec![
+            cell(Role::App, Activity::User, 1),
+            cell(Role::App, Activity::NetSend, 3),
+            softirq,
+        ];
+        share_out(&mut samples, Gaps::default(), &mut ledger);
+        let expected = [(Activity::User, 25), (Activity::NetSend, 75), (Activity::NetSoftirq, 0)];
+        assert_eq!(rows(&ledger), expected);
+        let uncharged = Vec::from_iter(ledger.activities.iter().map(|row| row.uncharged_seconds.0));
+        assert_eq!(uncharged, [0, 0, 6 * PERIOD.as_nanos() as u64]);
+    }
+
+    #[test]
+    fn the_way_to_a_tracepoint_is_shared_with_other_tracers() {
+        let at = |activity, wanted: part, count| SamplesCounts {
+            part: wanted.0 as usize,
+            ..cell(Role::App, activity, count)
+        };
+        let shared_with = |their_part| {
+            let mut ledger = ledger_of(&[(Role::App, 80)]);
+            let mut samples = vec![
+                at(Activity::Tracing, part::PART_NONE, 10),
+                at(Activity::Tracing, part::PART_DISPATCH, 40),
+                at(Activity::Bpf, their_part, 30),
+            ];
+            share_out(&mut samples, Gaps::default(), &mut ledger);
+            rows(&ledger)
+        };
+        assert_eq!(
+            shared_with(part::PART_OTHER_PROBE),
+            [(Activity::Bpf, 60), (Activity::Tracing, 20)]
+        );
+        assert_eq!(shared_with(part::PART_NONE), [(Activity::Bpf, 30), (Activity::Tracing, 50)]);
     }
 
     #[test]

@@ -46,6 +46,8 @@ pub fn activities(period: Period, process: &Process) -> Grid {
         })
         .optional()
         .unless_zero()
+        .time("UNCHARGED", |row| row.uncharged_seconds)
+        .unless_zero()
         .number("SAMPLES", |row| format::exact(row.samples))
         .optional()
         .bar(|row| (row.seconds.0, Tone::Activity(row.activity)))
