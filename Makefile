@@ -14,6 +14,13 @@ STATIC := -C target-feature=+crt-static
 # Debian 13's libelf.a uses functions that it does not hold, so there libelf is built from source.
 LIBELF_SYMBOLS = nm "$$(cc -print-file-name=libelf.a)" 2>/dev/null | grep -o '. eu_search_tree_init'
 FEATURES = $(if $(filter U,$(shell $(LIBELF_SYMBOLS) | sort | head -n 1)),--features vendored-libelf)
+# Everything is built for one target and profile, so that each dependency is compiled once. Naming
+# the target keeps the static linking away from build scripts and macros.
+CARGO = RUSTFLAGS='$(STATIC)' cargo $(1) --locked --release $(FEATURES) --target $(HOST)
+UNOPTIMIZED := $(foreach setting,opt-level=0 overflow-checks=true debug-assertions=true, \
+	--config profile.release.package.uringtop.$(setting))
+# Status 5 says that PYTEST_FLAGS selected no test of this group.
+PYTEST = $(if $(PYTEST_FLAGS),sh -c '"$$@" || [ $$? = 5 ]' sh) scripts/as-root $(VENV)/pytest $(PYTEST_FLAGS)
 SOURCES := Makefile Cargo.toml Cargo.lock $(shell find cli $(wildcard bpf) -type f)
 # Lists the project's files that match the patterns after it.
 FILES := git ls-files --cached --others --exclude-standard --
@@ -21,16 +28,16 @@ SCRIPTS = $$(git grep --untracked -lE '^($(1))' -- .ci packaging scripts bench t
 PYTHON_SCRIPTS = $(call SCRIPTS,.!/usr/bin/env python3)
 SHELL_SCRIPTS = $(call SCRIPTS,.!/.*[ /](ba)?sh$$|. shellcheck shell=)
 
-.PHONY: build build-arm64 workloads workloads-arm64 check test-host test soak bench install dist clean
+.PHONY: build build-arm64 workloads workloads-arm64 soak bench install dist clean
+.PHONY: check test-rust test-host test test-all
 .PHONY: lint lint-rust lint-c lint-python lint-shell
 .DELETE_ON_ERROR:
 
 build: build/uringtop
 build-arm64: build/arm64/uringtop
 
-# Naming the target keeps the static linking away from build scripts and macros.
 build/uringtop: $(SOURCES)
-	RUSTFLAGS='$(STATIC)' cargo build --locked --release $(FEATURES) --target $(HOST) --target-dir build/cargo
+	$(call CARGO,build) --target-dir build/cargo
 	install -D build/cargo/$(HOST)/release/uringtop $@
 
 build/arm64/uringtop: $(SOURCES)
@@ -48,22 +55,24 @@ workloads-arm64:
 	cross=$$(scripts/fetch arm64) && $(MAKE) -C workloads arm64 \
 		ARM64_FLAGS="-isystem $$cross/usr/include -L$$cross/usr/lib/aarch64-linux-gnu"
 
-check: lint build workloads
-	cargo test --locked
+check: lint test-rust build workloads
 	WITHOUT_ROOT=1 $(VENV)/pytest --numprocesses=auto -rfE -m 'not soak and not guest' $(PYTEST_FLAGS)
 
-# Tests on this kernel run one at a time, since each would disturb the others' counts.
-test-host: lint build workloads dist
-	cargo test --locked
-	scripts/as-root $(VENV)/pytest -m 'not soak and not guest' $(PYTEST_FLAGS)
+test-rust:
+	$(call CARGO,test) $(UNOPTIMIZED)
 
-# An emulated guest uses one core.
-test: test-host workloads-arm64
-	scripts/as-root $(VENV)/pytest --numprocesses=auto --dist=loadgroup -m 'guest and not soak' \
-		$(PYTEST_FLAGS)
+# An emulated guest uses one core, so it runs beside the other tests.
+test-host: GUESTS = not guest
+test: GUESTS = (not guest or oldest_kernel)
+test-all: GUESTS = (guest or not guest)
+test-all: workloads-arm64
+test-host test test-all: lint test-rust build workloads dist
+	$(PYTEST) --numprocesses=auto --dist=loadgroup -m 'not soak and not alone and $(GUESTS)'
+	$(PYTEST) -m 'not soak and alone'
 
-soak: build workloads
-	scripts/as-root $(VENV)/pytest -m soak $(PYTEST_FLAGS)
+soak: build build-arm64 workloads workloads-arm64
+	$(PYTEST) -m soak
+	scripts/soak
 
 bench: build workloads
 	scripts/as-root bench/run
@@ -86,7 +95,7 @@ lint-python:
 lint-rust:
 	cargo fmt --check
 	$(FILES) 'workloads/*/src/main.rs' | xargs -r rustfmt --check --edition 2024
-	cargo clippy --locked --all-targets -- -D warnings
+	$(call CARGO,clippy) --all-targets -- -D warnings
 
 install: build/uringtop
 	packaging/install build/uringtop '$(PREFIX)' '$(DESTDIR)'

@@ -11,18 +11,12 @@ import harness
 
 pytest.register_assert_rewrite("scenarios")
 
-from scenarios.shortfall import failed_comparisons  # noqa: E402
-
 
 def pytest_configure():
     """Children would inherit the signals that nohup and `&` ignore, but not a handler."""
     for ending in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(ending) == signal.SIG_IGN:
             signal.signal(ending, lambda *_: None)
-
-
-def pytest_assertrepr_compare(left, right):
-    failed_comparisons.append((left, right))
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,7 @@ import pytest
 
 from harness import BUILD, ROOT, URINGTOP, Background
 from scenarios import GUESTS, HOST, SCENARIOS, Machine, run_batch
-from scenarios.invariants import check_invariants, check_nothing_is_made_up
-from scenarios.shortfall import shortfall
+from scenarios.invariants import check_invariants, check_shortfall_is_declared
 
 PREEMPTIBLE = [
     Machine(f"{kernel}-preempt", kernel, ("preempt=full",)) for kernel in ("6.1", "6.12", "7.3")
@@ -21,21 +20,11 @@ MACHINES = [HOST, *GUESTS, *PREEMPTIBLE]
 
 def case(machine, scenario=None):
     marks = [pytest.mark.guest] * machine.is_guest + [pytest.mark.soak] * (machine in PREEMPTIBLE)
+    marks += [pytest.mark.oldest_kernel] * (machine == GUESTS[0])
     marks.append(pytest.mark.xdist_group(machine.name))
     if scenario:
         return pytest.param(machine, scenario, id=f"{machine.name}-{scenario.name}", marks=marks)
     return pytest.param(machine, id=machine.name, marks=marks)
-
-
-def run_with_every_thread(machine, scenarios, parent):
-    """The kernel may refuse a probe the storage for a new thread. `lost` then says so, but not of
-    which scenario, so the machine gets a second run. A second loss fails the tests."""
-    for _ in range(2):
-        with tempfile.TemporaryDirectory(prefix="scenarios-", dir=parent) as folder:
-            batch = run_batch(machine, scenarios, Path(folder))
-        if not batch.lost_threads:
-            break
-    return batch
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +43,8 @@ def batch(request, machine, batches):
         parent = BUILD if machine.is_guest else request.getfixturevalue("disk")
         batches[machine] = None
         try:
-            batches[machine] = run_with_every_thread(machine, selected, parent)
+            with tempfile.TemporaryDirectory(prefix="scenarios-", dir=parent) as folder:
+                batches[machine] = run_batch(machine, selected, Path(folder))
         except pytest.skip.Exception:
             del batches[machine]
             raise
@@ -70,16 +60,11 @@ def test_scenario(batch, scenario):
     outcome = batch.outcome(scenario)
     print(f"known {scenario.arguments}\n{outcome.truth}\n{outcome.process}")
     print(f"lost: {outcome.snapshot['lost']}")
-    # On 7.x a probe can be preempted, and the kernel then skips it for everyone on that CPU.
-    skipped = min(outcome.truth.get("recursion_misses", 0), outcome.snapshot["lost"]["recursion"])
-    allowed = skipped * scenario.events_per_skip if batch.machine.version >= (7, 0) else 0
-    missed = max(
-        shortfall(lambda: scenario.check(outcome, **scenario.expected), allowed),
-        shortfall(lambda: check_invariants(scenario, outcome), allowed),
-    )
-    if missed:
-        check_nothing_is_made_up(scenario, outcome)
-        pytest.xfail(f"{missed} events short: the kernel skipped {skipped}, and `lost` says so")
+    if outcome.skipped_runs:
+        check_shortfall_is_declared(scenario, outcome)
+    else:
+        scenario.check(outcome, **scenario.expected)
+        check_invariants(scenario, outcome)
 
 
 @pytest.mark.parametrize("machine", [case(machine) for machine in MACHINES])
@@ -87,7 +72,8 @@ def test_nothing_is_lost_or_unavailable(batch):
     if not batch.snapshots:
         pytest.skip("no scenario was selected")
     for snapshot in batch.snapshots.values():
-        assert set(snapshot.lost()) <= {"recursion"}
+        excused = {"recursion", "threads"} if batch.machine.version >= (7, 0) else {"recursion"}
+        assert set(snapshot.lost()) <= excused
         if batch.machine.is_guest:
             assert snapshot["lost"]["wakers"] == snapshot["lost"]["disk"] == 0
         assert snapshot["unavailable"] == {}

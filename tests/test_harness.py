@@ -5,7 +5,6 @@ import pytest
 from harness import Snapshot
 from harness.ledger import Unmeasured
 from harness.schema import UnknownName
-from scenarios.shortfall import gap, shortfall
 
 SNAPSHOT = Snapshot(
     processes=[{"comm": "server", "completions": [{"op": "new_op", "path": "irq", "count": 3}]}],
@@ -53,29 +52,3 @@ def test_a_true_zero_is_zero():
     assert process.total("completions", op="new_op") == 3
     assert process.total("completions", op="read", path="fast_poll") == 0
     assert process.total("syscalls", name="epoll_wait") == process.total("switches") == 0
-
-
-@pytest.mark.parametrize(
-    ("counted", "expected", "size"),
-    [
-        (97, 100, 3),
-        (4, range(1, 3), 2),
-        ({"inline": 90}, {"inline": 100}, 10),
-        ({"inline": 90, "unknown": 10}, {"inline": 100}, 10),
-        ({}, {"inline": 100}, 100),
-        (0.5, 1.0, None),
-        (("app", 5, 7), ("app", 6, 9), 3),
-        ("epoll", "io_uring", None),
-    ],
-)
-def test_the_gap_of_a_failed_comparison(counted, expected, size):
-    assert gap(counted, expected) == size
-
-
-def test_skipped_runs_excuse_no_more_than_their_number():
-    def check():
-        assert {"inline": 97} == {"inline": 100}
-
-    assert shortfall(check, allowed=3) == 3
-    with pytest.raises(AssertionError):
-        shortfall(check, allowed=2)

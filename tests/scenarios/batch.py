@@ -33,6 +33,15 @@ class Outcome:
         return self.snapshot["lost"]["wakers"]
 
     @property
+    def skipped_runs(self):
+        """On 7.x the kernel skips a probe while another run of it is preempted, and may refuse a
+        new thread its storage. `lost` does not say in which scenario that thread was."""
+        if self.machine.version < (7, 0):
+            return 0
+        lost = self.snapshot["lost"]
+        return min(self.truth.get("recursion_misses", 0), lost["recursion"]) + lost["threads"]
+
+    @property
     def family(self):
         return Process.together([self.process, *self.children])
 
@@ -49,10 +58,6 @@ class Batch:
             if f"{name}.ledger" in self.files
         }
 
-    @property
-    def lost_threads(self):
-        return sum(snapshot["lost"]["threads"] for snapshot in self.snapshots.values())
-
     def outcome(self, scenario):
         truth = {}
         for line in self.files[f"{scenario.name}.out"].splitlines():
@@ -67,7 +72,7 @@ def write_plans(folder, scenarios):
         if scenario.held:
             line = f"hold {scenario.name} {scenario.arguments}"
         else:
-            steps = [scenario.before, f"known {scenario.arguments} observe=3", scenario.after]
+            steps = [scenario.before, f"known {scenario.arguments} observe=1", scenario.after]
             body = "\n".join(filter(None, steps))
             name = scenario.name
             line = f"progress {name}\n{{ {body}\n}} >{name}.out 2>{name}.err"
@@ -86,7 +91,7 @@ def run_batch(machine, scenarios, folder):
     """`folder` is empty. For a guest it is in the checkout, and otherwise on a real disk."""
     write_plans(folder, scenarios)
     for name, path in programs_for(machine).items():
-        assert path.exists(), f"{path} is missing: run make test"
+        assert path.exists(), f"{path} is missing: run scripts/test --all"
         shutil.copy(path, folder / name)
     shutil.copy(DRIVER, folder)
     command = ["sh", folder / DRIVER.name]

@@ -34,11 +34,15 @@ def check_activities(ledger):
     assert shared_out == pytest.approx(ledger.by("cpu", "role", column="seconds"), abs=1e-9)
 
 
-def check_nothing_is_made_up(scenario, outcome):
-    """What holds even when probe runs were skipped."""
+def check_shortfall_is_declared(scenario, outcome):
+    """Where the kernel skipped probe runs, no count is too high and `lost` covers the rest."""
+    ledger, truth = outcome.family, outcome.truth
+    missable = outcome.skipped_runs * scenario.events_per_skip
     if scenario.reaps_all:
-        assert outcome.family.total("completions") <= outcome.truth.get("cqes", 0)
-        assert outcome.family.total("errors") <= outcome.truth.get("failures", 0)
+        for table, counter in (("completions", "cqes"), ("errors", "failures")):
+            assert 0 <= truth.get(counter, 0) - ledger.total(table) <= missable, table
+    assert ledger.total("rings", "requests") == ledger.total("requests")
+    check_activities(ledger)
 
 
 def check_cqes(ledger, truth):

@@ -46,7 +46,6 @@ void truth_init(void);
 /* A counter that starts at zero. `key` is copied. */
 long *truth(const char *key);
 void truth_print(void);
-void truth_forget(void);
 
 /* observe.c: the kernel's own counters, read from outside the process. */
 

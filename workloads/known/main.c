@@ -92,8 +92,7 @@ static int usage(void)
     fputs("usage: known SCENARIO [key=value...]\n\n"
           "  ring=LIST  plain, sqpoll, iopoll, hybrid, coop or defer\n"
           "  async=1    set IOSQE_ASYNC on batched requests\n"
-          "  observe=N  run in a child, and add the kernel's counters for its whole life;\n"
-          "             try up to N times for a run that ends with no BPF program skipped\n"
+          "  observe=1  run in a child, and add the kernel's counters for its whole life\n"
           "  hold=1     run in a child that stops before and after the work, printing\n"
           "             \"holding PID\" each time, and add the counters between the stops\n"
           "  misses=1   with hold=1, also count the BPF programs that were skipped\n\n",

@@ -201,22 +201,14 @@ static bool ends_in_time(pid_t child)
 
 void observe(void)
 {
-    for (long attempts = number("observe"); attempts > 0; attempts--) {
-        truth_forget();
-        tally_children(-1);
-        pid_t child = spawn();
-        if (!child)
-            return;
-        if (!ends_in_time(child)) {
-            if (attempts == 1)
-                errx(1, "the scenario did not end in %d seconds", LIMIT_SECONDS);
-            continue;
-        }
-        reap_child(child);
-        tally_children(+1);
-        if (!*truth("recursion_misses"))
-            break;
-    }
+    tally_children(-1);
+    pid_t child = spawn();
+    if (!child)
+        return;
+    if (!ends_in_time(child))
+        errx(1, "the scenario did not end in %d seconds", LIMIT_SECONDS);
+    reap_child(child);
+    tally_children(+1);
     truth_print();
     exit(0);
 }

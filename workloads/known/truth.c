@@ -27,11 +27,6 @@ long *truth(const char *key)
     errx(1, "too many facts");
 }
 
-void truth_forget(void)
-{
-    memset(facts, 0, CAPACITY * sizeof(*facts));
-}
-
 void truth_print(void)
 {
     for (struct fact *fact = facts; fact->key[0]; fact++)
