@@ -20,6 +20,7 @@ MACHINES = [HOST, *GUESTS, *PREEMPTIBLE]
 
 def case(machine, scenario=None):
     marks = [pytest.mark.guest] * machine.is_guest + [pytest.mark.soak] * (machine in PREEMPTIBLE)
+    marks += [pytest.mark.alone] * (machine == HOST)
     marks += [pytest.mark.oldest_kernel] * (machine == GUESTS[0])
     marks.append(pytest.mark.xdist_group(machine.name))
     if scenario:

@@ -48,7 +48,7 @@ def epoll(outcome):
     assert share("user") <= 0.12
     # Under IBRS, entry and exit take nine tenths of the time.
     assert share("epoll") > 0.015 and share("epoll", "syscall", "copy") > 0.8
-    assert share("tracing") > 0.03
+    assert share("tracing") > 0.03 > share("bpf")
 
 
 @scenario("cpu-tcp", "burn on=tcp ms=1500")
@@ -62,7 +62,7 @@ def tcp(outcome):
 def nops(outcome):
     share = shares(outcome.process)
     assert min(share("uring_submit"), share("uring_complete"), share("tracing")) > 0.05
-    assert share("spin", "epoll", "net_send", "block") < 0.03
+    assert share("spin", "epoll", "net_send", "block", "bpf") < 0.03
 
 
 @scenario("cpu-driver", "burn on=zeros ms=500")

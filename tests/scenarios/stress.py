@@ -40,14 +40,12 @@ def worker_storm(outcome):
     assert outcome.process.total("cpu", "threads_started", role="worker") >= 100
 
 
+UNSEEN = ("unknown", "other")
+
+
 @scenario("mass-wakeup", "mass_wakeup n=5000", expect={"path": "fast_poll"})
 @scenario("mass-wakeup-alike", "mass_wakeup n=5000 distinct=0", expect={"path": "fast_poll"})
-@scenario(
-    "mass-wakeup-unseen",
-    "mass_wakeup n=5000 early=1",
-    held=True,
-    expect={"path": ("unknown", "other")},
-)
+@scenario("mass-wakeup-unseen", "mass_wakeup n=5000 early=1", held=True, expect={"path": UNSEEN})
 def mass_wakeup(outcome, path):
     """A search that went back to the start of its batch would run out of steps, and say so."""
     assert outcome.process.total("completions", path=path) == 5000
