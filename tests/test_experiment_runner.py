@@ -61,7 +61,8 @@ def test_a_known_difference_is_measured_and_accounted_for(lab):
     )
     result = lab(toml, "--repeats", "2")
 
-    assert "".join((lab.home / "order").read_text().split()) == "abcabcbcabca"
+    order = (lab.home / "order").read_text().split()
+    assert [sorted(order[at : at + 3]) for at in range(0, len(order), 3)] == [["a", "b", "c"]] * 4
     assert "[12/12" in result.stderr
     assert "throughput: no difference that can be told" in result.stdout
     faster = lab.variants()["c"]
@@ -153,7 +154,7 @@ def test_failed_runs_are_reported_and_only_they_run_again(lab):
 
     (lab.home / "missing").touch()
     result = lab(toml.replace("timeout = 0.2", ""), "--repeats", "1")
-    assert "resuming: 2 of 8" in result.stderr
+    assert "[3/8]" in result.stderr and "[2/8]" not in result.stderr
     assert (lab.home / "order").read_text().count("g") == 2
 
     result = lab(toml, "--set", "seconds=2", status=1)
@@ -178,7 +179,8 @@ def test_a_daemon_is_stopped_however_the_runner_ends_and_the_rest_resumes(lab, s
 
     if stop == signal.SIGINT:
         assert "Unfinished" in (lab.home / "out" / "report.html").read_text()
-        assert "resuming: 1 of 4" in lab(toml, "--repeats", "1").stderr
+        assert "[4/4]" in lab(toml, "--repeats", "1").stderr
+        assert (lab.home / "order").read_text().count("f") == 2
 
 
 def test_different_answers_and_a_taken_port_fail_the_experiment(lab):
@@ -188,7 +190,7 @@ def test_different_answers_and_a_taken_port_fail_the_experiment(lab):
         toml += variant("b", "vars.seconds = 2")
         toml += variant("c", "server = 'sleep 999'", f"port = {port}")
         result = lab(toml, "--repeats", "1", status=1)
-    assert "b, repeat 1, traced: its output differs" in result.stderr
+    assert "repeat 1, traced: its output differs" in result.stderr
     assert f"port {port} cannot be used" in result.stderr
     counted = lab.variants()["b"]
     assert counted["figures"] == {} and "cpu_us" not in counted["ledger"]

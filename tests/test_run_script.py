@@ -1,31 +1,19 @@
 """scripts/run, a newcomer's first command."""
 
-import os
-
 import pytest
 
-from harness import ROOT, Background, need_root, wait_until
+from harness import ROOT, Background, need_root
 
 RUN = ROOT / "scripts/run"
 # It builds first, if `make test` has not.
 BUILD_PATIENCE = 1800
 
 
-def group_is_empty(group):
-    try:
-        os.killpg(group, 0)
-    except ProcessLookupError:
-        return True
-    return False
-
-
-def test_without_arguments_it_shows_both_servers_under_load_and_then_ends_them():
+def test_without_arguments_it_compares_three_servers_and_advises_the_naive_one():
     need_root()
     with Background(RUN) as demo:
         shown = demo.wait(timeout=BUILD_PATIENCE).stdout
-        wait_until(lambda: group_is_empty(demo.pid), "the servers and their load to end")
-    assert "CPU per operation" in shown.splitlines()[0]
-    for expected in ("resp-epoll", "epoll_wait", "resp-uring", "io_uring_enter"):
+    for expected in ("CPU per reply", "replies/s", "tuned", "Next for ported"):
         assert expected in shown
 
 

@@ -13,6 +13,7 @@ pub mod measures;
 pub mod output;
 pub mod recording;
 pub mod render;
+pub mod runner;
 pub mod session;
 pub mod snapshot;
 pub mod view;

@@ -42,7 +42,7 @@ static void exchange(const int *sockets, long clients, const char *command, cons
     }
 }
 
-void drive_load(int port, long clients, long seconds, long rate)
+void drive_load(int port, long clients, double seconds, long rate)
 {
     int *sockets = allocate((size_t)clients, sizeof(int));
     for (long i = 0; i < clients; i++)
@@ -50,7 +50,7 @@ void drive_load(int port, long clients, long seconds, long rate)
 
     long requests = 0;
     double start = now();
-    for (long round = 0; !seconds || now() - start < (double)seconds; round++) {
+    for (long round = 0; round % 2 || seconds == 0 || now() - start < seconds; round++) {
         exchange(sockets, clients, EXCHANGES[round % 2].command, EXCHANGES[round % 2].reply);
         requests += clients;
         double ahead = rate ? start + (double)requests / (double)rate - now() : 0;

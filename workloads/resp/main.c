@@ -42,6 +42,15 @@ static long number(const char *text, long least, long most)
     return value;
 }
 
+static double seconds(const char *text)
+{
+    char *end;
+    double value = strtod(text, &end);
+    if (end == text || *end || !(value >= 0 && value <= 1e6))
+        errx(2, "'%s' is not a number of seconds from 0 to 1000000", text);
+    return value;
+}
+
 static int listen_on(long port)
 {
     struct sockaddr_in address = {.sin_family = AF_INET,
@@ -120,7 +129,7 @@ int main(int argc, char **argv)
     }
     if (argc != 6 || strcmp(argv[1], "load"))
         usage();
-    drive_load((int)number(argv[2], 1, 65535), number(argv[3], 1, 10000),
-               number(argv[4], 0, 1000000), number(argv[5], 0, 100000000));
+    drive_load((int)number(argv[2], 1, 65535), number(argv[3], 1, 10000), seconds(argv[4]),
+               number(argv[5], 0, 100000000));
     return 0;
 }

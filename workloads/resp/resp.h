@@ -69,4 +69,4 @@ _Noreturn void serve_epoll(int listener, struct epoll_options chosen);
 _Noreturn void serve_uring(int listener, struct uring_options chosen);
 
 /* client.c */
-void drive_load(int port, long clients, long seconds, long rate);
+void drive_load(int port, long clients, double seconds, long rate);

@@ -2,6 +2,7 @@
 //! the exit status.
 
 mod check;
+mod compare;
 mod diff;
 mod explain;
 mod generate;
@@ -19,15 +20,19 @@ mod trace;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::runner;
+
 const EXAMPLES: &str = "\
 Examples:
+  uringtop compare 'A {port}' 'B {port}' --load 'CLIENT {port}'
+                                           say which server is faster, and why
   uringtop -p $(pidof valkey-server)       watch a server
   uringtop explain -p $EPOLL $URING        say why twins differ
   uringtop stat -- fio job.fio             summarise a command
   uringtop record -o run.jsonl.zst -d 60   record the whole host for a minute
   uringtop serve                           export to Prometheus on 127.0.0.1:10425
 
-Exit status: 0 fine, 1 failure, 2 usage, 3 --fail-on tripped; with a COMMAND, its own.";
+Exit status: 0 fine, 1 failure, 2 usage, 3 a gate tripped, 4 undecided; with a COMMAND, its own.";
 
 /// Shows why an io_uring server is faster or slower than its epoll twin
 #[derive(Parser)]
@@ -42,6 +47,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run servers or commands in turns, and say which is faster and why
+    Compare(compare::Args),
     /// Say where the CPU time goes, and why one run costs more than another
     Explain(explain::Args),
     /// Measure, then print one summary
@@ -65,6 +72,12 @@ enum Command {
     /// Print the man pages, shell completions or table schema
     #[command(hide = true)]
     Generate(generate::Args),
+    /// Play a plan of uringtop-lab's
+    #[command(hide = true)]
+    Play,
+    /// Run commands for `compare` or `play`, and end them when it ends
+    #[command(hide = true)]
+    Keep,
     /// Answer one JSON request of the Python package
     #[command(hide = true)]
     Judge,
@@ -74,6 +87,9 @@ impl Cli {
     pub fn run(self) -> Result<u8> {
         match self.subcommand {
             None => live::run(self.live),
+            Some(Command::Compare(args)) => compare::run(args),
+            Some(Command::Play) => runner::lab::run(),
+            Some(Command::Keep) => runner::keeper::run(),
             Some(Command::Explain(args)) => explain::run(args),
             Some(Command::Stat(args)) => stat::run(args),
             Some(Command::Record(args)) => record::run(args),

@@ -6,6 +6,7 @@ import pytest
 
 from uringtop.errors import InputError
 from uringtop.experiment.outcome import Outcome
+from uringtop.experiment.rounds import Round
 from uringtop.experiment.spec import experiment_from
 from uringtop.experiment.store import Store
 
@@ -24,11 +25,12 @@ def resume(tmp_path, monkeypatch):
 
     def run(load, outcome=None):
         experiment = experiment_from({"load": load, "variant": [{"name": "a"}]}, tmp_path)
-        store, trial = Store(tmp_path / "out"), next(experiment.trials())
+        store = Store(tmp_path / "out")
         with store.opened_for(experiment):
             store.check_builds(experiment, "uringtop")
-            store.clear(trial)
-            store.write(trial, outcome or Outcome())
+            store.rounds(experiment.cases[0]).append(
+                Round(1, False, 1, {"a": outcome or Outcome()})
+            )
 
     write("start.sh", "exec ./server")
     run.write = write

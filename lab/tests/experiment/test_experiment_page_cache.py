@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from uringtop.experiment import page_cache
-from uringtop.experiment.processes import RunError
+from uringtop.experiment.outcome import RunError
 
 SIZE = 64 * mmap.PAGESIZE
 

@@ -2,9 +2,8 @@ import os
 
 import pytest
 
-from uringtop.experiment.outcome import ResultFile, read_load
+from uringtop.experiment.outcome import ResultFile, RunError, read_load
 from uringtop.experiment.plan import Recipe
-from uringtop.experiment.processes import RunError
 
 
 @pytest.fixture

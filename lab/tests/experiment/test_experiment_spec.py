@@ -1,5 +1,4 @@
 import os
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -116,13 +115,6 @@ def test_the_halves_share_out_the_cpus(read):
     keys = "server = 'x {port}'\nserver_cpus = 'first-half'\nload_cpus = 'second-half'"
     recipe = read(LOAD + keys + VARIANTS).cases[0].variants["a"]
     assert {*recipe.server_cpus, *recipe.load_cpus} == os.sched_getaffinity(0)
-
-
-def test_no_variant_and_no_mode_always_goes_first(read):
-    trials = list(read(LOAD + "repeats = 4" + VARIANTS).trials())
-    assert len({trial.folder for trial in trials}) == 16
-    assert Counter(trial.variant for trial in trials[::4]) == {"a": 2, "b": 2}
-    assert Counter(trial.traced for trial in trials[::4]) == {True: 2, False: 2}
 
 
 @pytest.mark.parametrize(

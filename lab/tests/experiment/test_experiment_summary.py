@@ -3,12 +3,15 @@
 import dataclasses
 import math
 import os
+import shutil
 
 import pytest
+from lab_support import ROOT
 
-from uringtop.experiment import answer, wording
+from uringtop import judge
+from uringtop.experiment import wording
 from uringtop.experiment.bottleneck import is_load_bound
-from uringtop.experiment.intervals import Estimate
+from uringtop.experiment.estimate import Estimate
 from uringtop.experiment.outcome import Outcome
 from uringtop.experiment.plan import Recipe
 from uringtop.experiment.report import write_report
@@ -16,8 +19,8 @@ from uringtop.experiment.rounds import Round
 from uringtop.experiment.spec import experiment_from
 from uringtop.experiment.store import Store
 from uringtop.experiment.summary import summarise
-from uringtop.report.page import Page
 
+RECORDINGS = ROOT / "notebooks/recordings"
 FILE = {
     "paired": True,
     "repeats": 40,
@@ -28,23 +31,25 @@ FILE = {
 }
 
 
-def turn(cpu_us, load_cpus=0.5, **activities):
+def turn(cpu_us, load_cpus=0.5):
     figures = {"cpu_us": cpu_us, "throughput": 0.7e6 / cpu_us, "cpus": 0.7, "load_cpus": load_cpus}
-    ledger = {f"activity_us.{name}": time for name, time in activities.items()}
-    if ledger:
-        ledger |= {"activity_us": sum(ledger.values()), "cpu_us": cpu_us, "cpu_us.app": cpu_us}
-    return Outcome(operations=1000, figures=figures, ledger=ledger)
+    return Outcome(operations=1000, figures=figures)
 
 
 @pytest.fixture
 def conclude(tmp_path):
-    def conclude(untraced, traced=()):
-        experiment, store = experiment_from(FILE | {"traced_rounds": len(traced)}), Store(tmp_path)
+    def conclude(untraced, traced=0):
+        """Each traced round has the same two recordings of real servers."""
+        experiment, store = experiment_from(FILE | {"traced_rounds": traced}), Store(tmp_path)
         log = store.rounds(experiment.cases[0])
-        for is_traced, pairs in ((False, untraced), (True, traced)):
-            for number, (old, new) in enumerate(pairs, 1):
-                log.append(Round(number, is_traced, 1, {"old": old, "new": new}))
-        summary = summarise(experiment, store)
+        for number, (old, new) in enumerate(untraced, 1):
+            log.append(Round(number, False, 1, {"old": old, "new": new}))
+        for number in range(1, traced + 1):
+            log.append(Round(number, True, 1, {"old": turn(77.7), "new": turn(88.8)}))
+            for name, source in (("old", "epoll"), ("new", "sqpoll")):
+                (folder := tmp_path / f"runs/all/{name}/{number}-traced").mkdir(parents=True)
+                shutil.copy(RECORDINGS / f"{source}.jsonl.zst", folder / "recording.jsonl.zst")
+        summary = summarise(experiment, store, judge.default_program())
         write_report(experiment, summary, tmp_path / "report.html")
         return summary, (tmp_path / "report.html").read_text()
 
@@ -55,7 +60,7 @@ def test_a_change_is_told_through_a_drift_and_the_fields_of_old_remain(conclude)
     drift = [10 + 5 * math.sin(n) for n in range(40)]
     summary, page = conclude([(turn(cost), turn(cost * 1.03)) for cost in drift])
     change = summary.cases[0].variants[1].changes["cpu_us"]
-    assert (change.low, change.high) == pytest.approx((0.03, 0.03))
+    assert 0 < change.low < change.value == pytest.approx(0.03)
     assert "more CPU per request than old" in page and summary.cases[0].notes == []
 
     saved = dataclasses.asdict(summary)
@@ -67,28 +72,24 @@ def test_a_change_is_told_through_a_drift_and_the_fields_of_old_remain(conclude)
 
 
 def test_the_traced_cost_gives_only_shares_and_is_nowhere_on_the_page(conclude):
-    traced = [(turn(77.7, user=30, epoll=10), turn(88.8, user=30, uring_poll=20))] * 3
-    summary, page = conclude([(turn(8), turn(10))] * 40, traced)
+    summary, page = conclude([(turn(8), turn(10))] * 40, traced=1)
     old, new = summary.cases[0].variants
-    assert old.activities == pytest.approx({"user": 6, "epoll": 2})
-    moved = {name: change.value for name, change in new.activity_changes.items()}
-    assert moved == pytest.approx({"uring_poll": 4, "epoll": -2, "user": 0})
+    assert [sum(each.activities.values()) for each in (old, new)] == pytest.approx([8, 10])
+    assert sum(change.value for change in new.activity_changes.values()) == pytest.approx(2)
     assert "77.7" not in page and "88.8" not in page
 
 
-@pytest.mark.parametrize(("cost", "is_given"), [(9, True), (5, False)])
-def test_no_bound_is_given_that_a_variant_has_beaten(conclude, cost, is_given):
-    summary, _ = conclude([(turn(10), turn(cost))] * 40)
-    summary.cases[0].variants[0].model_share = 0.2
-    answer.draw(page := Page("test"), summary)
-    assert ("none can gain more than 20%" in page.html()) == is_given
+@pytest.mark.parametrize(("cost", "is_beaten"), [(9.9, False), (1, True)])
+def test_the_bound_is_given_most_of_all_when_a_variant_beats_it(conclude, cost, is_beaten):
+    _, page = conclude([(turn(10), turn(cost))] * 40, traced=1)
+    assert "no I/O model can gain more than" in page
+    assert ("new saves more than" in page) == is_beaten
 
 
 def test_spinning_while_the_load_starts_is_told(conclude):
     late = turn(10)
     late.figures["throughput"] *= 2
-    traced = [(turn(10, user=10), turn(10, user=5, spin=5))]
-    summary, _ = conclude([(turn(10), late)] * 40, traced)
+    summary, _ = conclude([(turn(10), late)] * 40, traced=1)
     assert "new spins, and 50% of each turn passes" in " ".join(summary.cases[0].notes)
 
 
@@ -98,7 +99,7 @@ def test_a_full_load_generator_allows_no_conclusion_about_throughput(conclude, f
     summary, page = conclude([pair] * 40)
     said = wording.headline(summary.cases[0].variants[1], "request")
     assert said["throughput"] == wording.NO_CONCLUSION
-    assert "+12.5%" in said["CPU per request"]
+    assert said["CPU per request"].startswith("+12.5%")
     assert "load generator was the bottleneck with " + ("old", "new")[full] in page
 
 
@@ -121,18 +122,20 @@ def test_who_set_the_pace(load, server, clocked, load_cpus, expected):
     assert is_load_bound(recipe, {k: Estimate(v) for k, v in figures.items()}) == expected
 
 
+def costing(cost):
+    return dataclasses.replace(turn(10), figures=turn(10).figures | {"cpu_us": cost})
+
+
 @pytest.mark.parametrize(
     ("costs", "warning"),
-    [
-        ([12] * 20 + [10] * 20, "differs between the first and the second half"),
-        (([10] * 19 + [200]) * 2, "over all turns the change in CPU is +95.0%"),
-        ([10] * 39 + [0], "too short to show CPU time"),
-    ],
-    ids=["still warming", "rare collections", "no CPU time"],
+    [([12] * 20 + [10] * 20, "in the first half of the rounds"), ([0] * 40, "show no CPU time")],
+    ids=["still warming", "no CPU time"],
 )
 def test_rounds_that_one_figure_would_misreport_earn_a_note(conclude, costs, warning):
-    def costing(cost):
-        return dataclasses.replace(turn(10), figures=turn(10).figures | {"cpu_us": cost})
-
     summary, _ = conclude([(turn(10), costing(cost)) for cost in costs])
     assert warning in " ".join(summary.cases[0].notes)
+
+
+def test_rare_collections_are_paid_for(conclude):
+    summary, _ = conclude([(turn(10), costing(cost)) for cost in ([10] * 19 + [200]) * 2])
+    assert summary.cases[0].variants[1].changes["cpu_us"].value == pytest.approx(0.95)

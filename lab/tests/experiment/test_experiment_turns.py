@@ -1,6 +1,9 @@
 """Paired turns on real processes. Nothing is traced, so they need no root."""
 
 import json
+import os
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,7 +31,7 @@ def variant(name, keys=None, **variables):
 
 
 def play(*variants, **keys):
-    return run(REPORTING | {"variant": list(variants)} | keys, "out", uringtop="not needed")
+    return run(REPORTING | {"variant": list(variants)} | keys, "out")
 
 
 def words(name):
@@ -70,7 +73,16 @@ def test_a_server_that_spins_is_charged_only_for_its_own_turns():
     summary = play(spinner, variant("b", work="sleep 0.3"), repeats=2)
     seconds = summary.cases[0].variants[0].figures["cpu_us"].value * 10 / 1e6
     assert 0 < seconds < 0.25
-    assert "before its cost was seen to be steady" in " ".join(summary.cases[0].notes)
+
+
+def test_the_time_of_a_servers_children_survives_their_exit():
+    burn = f"{sys.executable} -ISc 'import time\nwhile time.process_time() < 0.1: pass'"
+    forks = server("a", f"while read -r _ < ask; do {burn}; echo > answer; done") | {"pause": False}
+    os.mkfifo("ask")
+    os.mkfifo("answer")
+    summary = play(variant("a", forks, work="echo > ask; cat answer"), variant("b"), repeats=2)
+    # The kernel gives the time of reaped children in ticks of 10 ms.
+    assert 0.08 < summary.cases[0].variants[0].figures["cpu_us"].value * 10 / 1e6 < 0.2
 
 
 def test_a_failed_variant_leaves_and_catches_up_later():
@@ -113,4 +125,21 @@ def test_a_time_limit_ends_the_rounds_and_a_missed_precision_is_told():
 
 def test_a_precision_ends_the_rounds():
     summary = play(variant("a"), variant("b"), precision=100)
-    assert rounds_of(summary) == [30, 30]
+    assert rounds_of(summary) == [10, 10] and summary.runs_missing == 0
+
+
+def test_an_earlier_releases_folder_is_left_alone():
+    Path("out").mkdir()
+    Path("out/experiment.json").write_text('{"runs": {"paired": true}}')
+    with pytest.raises(InputError, match="another release"):
+        play(variant("a"), variant("b"))
+
+
+def test_a_failed_setup_gives_its_last_words_and_a_server_that_setup_rebuilt_is_noticed():
+    with pytest.raises(InputError, match="setup exited with status 4: no compiler"):
+        play(variant("a"), variant("b"), setup="echo no compiler >&2; exit 4")
+    keys = {"setup": "echo true $$ > {data}/job.sh"}
+    play(variant("a", work="sh {data}/job.sh"), variant("b"), repeats=2, **keys)
+    shutil.rmtree("out/data")
+    with pytest.raises(InputError, match=r"job\.sh has changed"):
+        play(variant("a", work="sh {data}/job.sh"), variant("b"), repeats=3, **keys)

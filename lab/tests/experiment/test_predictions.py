@@ -3,7 +3,7 @@
 import pytest
 
 from uringtop import InputError
-from uringtop.experiment.intervals import Estimate
+from uringtop.experiment.estimate import Estimate
 from uringtop.experiment.predictions import judge
 from uringtop.experiment.spec import experiment_from
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from uringtop.experiment import wording
-from uringtop.experiment.intervals import Estimate
+from uringtop.experiment.estimate import Estimate
 from uringtop.experiment.summary import CaseSummary, Summary, VariantSummary
 from uringtop.report.page import Page
 from uringtop.text import number
@@ -56,14 +56,8 @@ def _case(page: Page, case: CaseSummary) -> None:
             page.verdict(wording.cost_verdict(baseline, variant, case.operation))
             if variant.activity_changes:
                 page.table(_table(baseline, variant, case.operation))
-    # A variant can do away with work that the bound takes as shared, as O_DIRECT does a copy.
-    best = min((v.changes["cpu_us"].value for v in others if "cpu_us" in v.changes), default=0)
-    if baseline.model_share is not None and -best <= baseline.model_share:
-        page.text(
-            f"{1 - baseline.model_share:.0%} of {baseline.name}'s time is work that any I/O model "
-            f"pays. While that work stays the same, "
-            f"none can gain more than {baseline.model_share:.0%}."
-        )
+    for bound in case.bounds:
+        page.text(bound)
     steps = [
         f"{each.name}: {step['text']}. That would save {step['low_share']:.1%} to "
         f"{step['high_share']:.1%} of its CPU time."

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from uringtop.experiment.intervals import Estimate
+from uringtop.experiment.estimate import Estimate
 from uringtop.experiment.plan import Recipe
 
 #: The share of its CPUs above which a program is taken to be the bottleneck.

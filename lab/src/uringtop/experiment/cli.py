@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uringtop import program
+from uringtop import judge
 
 if TYPE_CHECKING:
     from uringtop.experiment.plan import Experiment
@@ -50,8 +50,8 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
     option(
         "--uringtop",
         metavar="PATH",
-        default=program.default(),
-        help="the recorder (default: $URINGTOP, or uringtop on PATH)",
+        default=judge.default_program(),
+        help="the program that runs and judges (default: $URINGTOP, or uringtop on PATH)",
     )
     parser.set_defaults(handler=_run)
 
@@ -76,7 +76,8 @@ def _size(experiment: "Experiment") -> str:
     from uringtop.experiment.spec import MAX_ROUNDS
 
     if not (pairing := experiment.pairing):
-        return f"{sum(1 for _ in experiment.trials())} runs"
+        variants = sum(len(case.variants) for case in experiment.cases)
+        return f"{variants * sum(map(experiment.rounds, (False, True)))} runs"
     ends = [f"±{pairing.precision:g}%"] if pairing.precision else []
     ends += [f"{pairing.time_limit:g} s"] if pairing.time_limit else []
     if experiment.repeats < MAX_ROUNDS or not ends:
@@ -106,7 +107,7 @@ def _run(args: argparse.Namespace) -> int:
 
     # Imported late, so that --help and a mistake in the file need not wait for the plots.
     from uringtop.experiment.api import conduct
-    from uringtop.experiment.progress import say
+    from uringtop.experiment.play import say
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # nohup

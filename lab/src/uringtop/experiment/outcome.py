@@ -3,14 +3,20 @@
 import hashlib
 import math
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import uringtop
 from uringtop.errors import InputError
 from uringtop.experiment.plan import Recipe
-from uringtop.experiment.processes import Exit, RunError, last_words
 from uringtop.importers.result import Result
+
+
+class RunError(Exception):
+    """One run went wrong. The others go on."""
 
 
 @dataclass
@@ -28,6 +34,28 @@ class Outcome:
     output_sha256: str = ""
     #: CPUs kept busy meanwhile by anything but the server and the load.
     other_cpus: float = 0
+
+    @staticmethod
+    def of(
+        recipe: Recipe, load: Mapping[str, Any], stdout: Path, result_file: "ResultFile | None"
+    ) -> "Outcome":
+        """`load` is what the runner measured."""
+        result = result_file.copy_new_part(stdout.parent) if result_file else stdout
+        outcome = read_load(recipe, result, seconds := load["seconds"])
+        outcome.figures["cpu_us"] = load["cpu_seconds"] / outcome.operations * 1e6
+        outcome.figures["cpus"] = load["cpu_seconds"] / seconds
+        if recipe.server:
+            outcome.figures["load_cpus"] = load["load_cpu_seconds"] / seconds
+        outcome.other_cpus = load["other_cpu_seconds"] / seconds
+        if recipe.same_output:
+            outcome.output_sha256 = hashlib.sha256(stdout.read_bytes()).hexdigest()
+        return outcome
+
+
+def together(loads: Sequence[Outcome]) -> Outcome:
+    """The loads of one turn."""
+    figures = {name: fmean(one.figures.get(name, 0) for one in loads) for name in loads[0].figures}
+    return replace(loads[0], operations=sum(one.operations for one in loads), figures=figures)
 
 
 class ResultFile:
@@ -56,9 +84,10 @@ class ResultFile:
 
 
 def _match_pattern(pattern: str, path: Path) -> Result:
-    matches = list(re.finditer(pattern, path.read_text(errors="replace"), re.MULTILINE))
-    if not matches:
-        raise RunError(f"pattern matches nothing in {path.name}{last_words(path)}")
+    text = path.read_text(errors="replace")
+    if not (matches := list(re.finditer(pattern, text, re.MULTILINE))):
+        last = " | ".join(text[-400:].strip().splitlines()[-3:])
+        raise RunError(f"pattern matches nothing in {path.name}: {last}")
     try:
         found = {name: float(text) for name, text in matches[-1].groupdict().items() if text}
     except ValueError as error:
@@ -102,30 +131,6 @@ def read_load(recipe: Recipe, path: Path, wall_seconds: float) -> Outcome:
     )
 
 
-@dataclass(frozen=True)
-class Measurement:
-    """How a load ended, and the CPU seconds used while it ran."""
-
-    load: Exit
-    server_cpu_seconds: float
-    machine_cpu_seconds: float
-
-    def outcome(self, recipe: Recipe, stdout: Path, result_file: ResultFile | None) -> Outcome:
-        ended = self.load
-        cpu_seconds = self.server_cpu_seconds if recipe.server else ended.cpu_seconds
-        result = result_file.copy_new_part(stdout.parent) if result_file else stdout
-        outcome = read_load(recipe, result, ended.seconds)
-        outcome.figures["cpu_us"] = cpu_seconds / outcome.operations * 1e6
-        outcome.figures["cpus"] = cpu_seconds / ended.seconds
-        if recipe.server:
-            outcome.figures["load_cpus"] = ended.cpu_seconds / ended.seconds
-        others = self.machine_cpu_seconds - self.server_cpu_seconds - ended.cpu_seconds
-        outcome.other_cpus = others / ended.seconds
-        if recipe.same_output:
-            outcome.output_sha256 = hashlib.sha256(stdout.read_bytes()).hexdigest()
-        return outcome
-
-
 def add_recording(outcome: Outcome, path: Path) -> None:
     run = uringtop.load(path)
     cost = uringtop.cost_per_request(run, outcome.operations).dropna()
@@ -137,4 +142,3 @@ def add_recording(outcome: Outcome, path: Path) -> None:
             ledger[f"switches.{row['role']} {row['reason']}"] = row["count"] / outcome.operations
     outcome.ledger = {name: float(value) for name, value in ledger.items()}
     outcome.findings = {row["id"]: row["summary"] for row in run.findings.to_dict("records")}
-    outcome.notes.extend(run.notes)

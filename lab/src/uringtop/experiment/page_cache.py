@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uringtop.experiment.processes import RunError
+from uringtop.experiment.outcome import RunError
 
 #: A running server maps a few pages of its files, and those cannot be evicted.
 TOLERATED_SHARE = 0.1

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -61,6 +61,10 @@ class Case:
     def folder(self) -> Path:
         return Path("runs", slug(self.name))
 
+    @property
+    def operation(self) -> str:
+        return next(iter(self.variants.values())).operation
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -68,7 +72,6 @@ class Trial:
 
     case: str
     variant: str
-    recipe: Recipe
     repeat: int
     traced: bool
     paired: bool = False
@@ -118,13 +121,8 @@ class Experiment:
     #: None unless the variants take paired turns.
     pairing: Pairing | None = None
 
-    def trials(self) -> Iterator[Trial]:
-        """Every unpaired run, interleaved so that the machine's drift falls on all alike."""
-        for repeat in range(1, self.repeats + 1):
-            modes = (repeat % 2 == 0, repeat % 2 == 1) if self.timings else (True,)
-            for case in self.cases:
-                names = list(case.variants)
-                first = (repeat - 1) % len(names)
-                for traced in modes:
-                    for name in names[first:] + names[:first]:
-                        yield Trial(case.name, name, case.variants[name], repeat, traced)
+    def rounds(self, traced: bool) -> int:
+        """The most that a variant takes of that kind."""
+        if traced:
+            return self.pairing.traced_rounds if self.pairing else self.repeats
+        return self.repeats if self.timings else 0

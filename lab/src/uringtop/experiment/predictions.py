@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from uringtop.experiment.intervals import Estimate
+from uringtop.experiment.estimate import Estimate
 
 
 @dataclass(frozen=True)

@@ -29,18 +29,18 @@ LEDGER = {
     "punts": "punts to workers",
 }
 _FIGURES_METHOD = (
-    "Throughput, latency and CPU come from untraced runs, as geometric means. Traced runs give the "
-    "counts, and the shares by which that CPU figure is split. Brackets and ± are 95% confidence "
+    "Throughput, latency and CPU come from untraced runs, as ratios of totals. Traced runs give "
+    "the counts, and the shares that split that CPU figure. Brackets and ± are 95% confidence "
     f"intervals. '{wording.NO_DIFFERENCE.capitalize()}' means that the interval includes zero, and "
     "its width says how large a difference could have been missed. The intervals are not adjusted "
     "for their number: about one in twenty misses the true value."
 )
 METHOD = (
-    "Variants ran interleaved, with a new server for every run, and are compared by Welch's "
-    f"method. {_FIGURES_METHOD}"
+    "Each repeat ran every variant once, in random order and with a new server, and changes come "
+    f"from the differences within repeats. {_FIGURES_METHOD}"
 )
 PAIRED_METHOD = (
-    "Each round loaded every variant once, in random order, and changes are the means of the "
+    "Each round loaded every variant once, in random order, and changes come from the "
     f"differences within rounds. Servers stayed up throughout. {_FIGURES_METHOD}"
 )
 

@@ -1,14 +1,20 @@
-"""A paired case's results: a line for each round, appended once the round is whole."""
+"""A case's results: a line for each paired round, whole run or failure, appended as it ends."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from uringtop.experiment.outcome import Outcome
+from uringtop.experiment.plan import RECORDING_FILE, Case, Trial
 
 ROUNDS_FILE = "rounds.jsonl"
+#: Keeps the ledger's names apart from the other figures of a traced turn.
+LEDGER = "ledger."
+
+Runs = list[tuple[Trial, Outcome]]
 
 
 @dataclass
@@ -41,22 +47,42 @@ class RoundLog:
             file.write(after_a_cut + msgspec.json.encode(played) + b"\n")
         self.rounds.append(played)
 
-    def next_number(self, traced: bool) -> int:
-        """A failure is logged alone, under the number of the round that it left."""
-        whole = (each for each in reversed(self.rounds) if each.traced == traced and each.seconds)
-        return 1 + next((each.number for each in whole), 0)
+    def runs(self, case: Case, paired: bool) -> tuple[Runs, Runs]:
+        """The good turns, and the failures that no later turn has made good."""
+        good, failed = [], {}
+        for each in self.rounds:
+            for name in filter(case.variants.__contains__, each.outcomes):
+                trial = Trial(case.name, name, each.number, each.traced, paired)
+                key = name if paired else trial
+                if each.outcomes[name].error:
+                    failed[key] = (trial, each.outcomes[name])
+                else:
+                    failed.pop(key, None)
+                    good.append((trial, each.outcomes[name]))
+        return good, list(failed.values())
 
-    def pairs(self, baseline: str, variant: str, traced: bool) -> list[Round]:
-        """The rounds in which both had a good turn."""
-        return [
-            each
-            for each in self.rounds
-            if each.traced == traced
-            and all(name in each.outcomes for name in (baseline, variant))
-            and not (each.outcomes[baseline].error or each.outcomes[variant].error)
-        ]
+    def seconds_of(self, variant: str) -> float:
+        """The length of the untraced rounds that it took part in."""
+        return sum(one.seconds for one in self.rounds if variant in one.outcomes and not one.traced)
 
-    def failure(self, variant: str) -> Round | None:
-        """Its latest round, if it failed there."""
-        latest = next((each for each in reversed(self.rounds) if variant in each.outcomes), None)
-        return latest if latest and latest.outcomes[variant].error else None
+
+def for_judge(case: Case, runs: Runs) -> dict[str, Any]:
+    """As the binary's `Rounds`."""
+    parts = {name for _, outcome in runs for name in outcome.ledger}
+
+    def turn(trial: Trial, outcome: Outcome) -> dict[str, Any]:
+        figures, work = dict(outcome.figures), outcome.operations
+        # A part that is absent from a measured total is zero.
+        measured = (name for name in parts if name.partition(".")[0] in outcome.ledger)
+        return {
+            "run": trial.variant,
+            "round": trial.repeat,
+            "work": work,
+            "seconds": work / figures.pop("throughput"),
+            "cpu_seconds": work * figures.pop("cpu_us") / 1e6,
+            "figures": figures | {LEDGER + name: outcome.ledger.get(name, 0) for name in measured},
+            "recording": str(trial.folder / RECORDING_FILE) if trial.traced else None,
+        }
+
+    turns = [turn(*run) for run in runs]
+    return {"runs": list(case.variants), "unit": case.operation, "turns": turns}

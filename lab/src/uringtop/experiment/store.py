@@ -13,9 +13,11 @@ from typing import Any
 
 from uringtop.errors import InputError
 from uringtop.experiment import builds
-from uringtop.experiment.outcome import Outcome
-from uringtop.experiment.plan import Case, Experiment, Trial, slug
+from uringtop.experiment.plan import Case, Experiment, slug
 from uringtop.experiment.rounds import ROUNDS_FILE, RoundLog
+
+#: Of the folder. Results of another cannot be added to.
+FORMAT = 2
 
 
 def write_json(path: Path, content: object) -> None:
@@ -32,20 +34,15 @@ def machine() -> str:
 def _description(experiment: Experiment) -> dict[str, dict[str, Any]]:
     """For each folder of runs, what must stay the same for old and new runs to be compared."""
     shared = {"machine": machine(), "setup": experiment.setup, "paired": bool(experiment.pairing)}
-    description: dict[str, Any] = {"runs": shared | {"kernel": platform.version()}}
+    description: dict[str, Any] = {
+        "runs": shared | {"kernel": platform.version(), "format": FORMAT}
+    }
     for case in experiment.cases:
         for variant, recipe in case.variants.items():
             keys = dataclasses.asdict(recipe)
             del keys["timeout"], keys["ready_timeout"], keys["step"]
             description[str(case.folder / slug(variant))] = keys
     return dict(json.loads(json.dumps(description)))
-
-
-def _read_outcome(path: Path) -> Outcome | None:
-    try:
-        return Outcome(**json.loads(path.read_text()))
-    except (FileNotFoundError, ValueError, TypeError):
-        return None
 
 
 class Store:
@@ -75,8 +72,9 @@ class Store:
             before = {}
         if "runs" not in before and any(self.root.iterdir()):
             raise InputError(f"{self.root} holds other files: give -o a new or empty folder")
+        if before and before["runs"].get("format") != FORMAT:
+            raise InputError(f"{self.root} is from another release: give -o a new folder")
 
-        before.get("runs", {}).setdefault("paired", False)
         now = _description(experiment)
         for folder, keys in now.items():
             for key, value in keys.items():
@@ -89,7 +87,7 @@ class Store:
         write_json(path, before | now)
 
     def check_builds(self, experiment: Experiment, uringtop: str) -> None:
-        """Refuses to add to the results of another build. It follows `setup`, which may build."""
+        """Refuses to add to the results of another build."""
         path = self.root / "builds.json"
         before = json.loads(path.read_text()) if path.exists() else {}
         program = shutil.which(uringtop)
@@ -106,30 +104,19 @@ class Store:
                     f"{changed[0]} has changed since {self.root / folder} was run: "
                     "give -o a new folder"
                 )
-        write_json(path, before | now)
+            before[folder] = earlier | digests
+        write_json(path, before)
 
     def _has_results(self, folder: str) -> bool:
+        """Of a variant's folder, or of any variant for "runs"."""
         path = self.root / folder
-        outcomes = list(map(_read_outcome, path.rglob("outcome.json")))
-        # A variant's turns are in the log of its case.
-        for log in (*path.rglob(ROUNDS_FILE), path.parent / ROUNDS_FILE):
-            for played in RoundLog(log).rounds:
-                outcomes += [
-                    outcome
-                    for variant, outcome in played.outcomes.items()
-                    if folder == "runs" or slug(variant) == path.name
-                ]
-        return any(outcome and not outcome.error for outcome in outcomes)
+        logs = path.glob(f"*/{ROUNDS_FILE}") if folder == "runs" else [path.parent / ROUNDS_FILE]
+        return any(
+            not outcome.error and (folder == "runs" or slug(variant) == path.name)
+            for log in logs
+            for played in RoundLog(log).rounds
+            for variant, outcome in played.outcomes.items()
+        )
 
     def rounds(self, case: Case) -> RoundLog:
         return RoundLog(self.root / case.folder / ROUNDS_FILE)
-
-    def read(self, trial: Trial) -> Outcome | None:
-        return _read_outcome(self.root / trial.folder / "outcome.json")
-
-    def clear(self, trial: Trial) -> None:
-        shutil.rmtree(self.root / trial.folder, ignore_errors=True)
-        (self.root / trial.folder).mkdir(parents=True)
-
-    def write(self, trial: Trial, outcome: Outcome) -> None:
-        write_json(self.root / trial.folder / "outcome.json", dataclasses.asdict(outcome))

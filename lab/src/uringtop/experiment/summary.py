@@ -1,31 +1,27 @@
-"""Turns the runs into estimates: each variant by itself, and against its case's baseline."""
+"""Has the binary judge each case's runs, and sets its answer out as summary.json."""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from uringtop.experiment import activities, bottleneck, intervals, stopping
-from uringtop.experiment.intervals import Estimate
+from uringtop import judge
+from uringtop.experiment import bottleneck, predictions
+from uringtop.experiment.estimate import Estimate
 from uringtop.experiment.outcome import Outcome
-from uringtop.experiment.plan import Case, Experiment, Trial
+from uringtop.experiment.plan import RECORDING_FILE, Case, Experiment
 from uringtop.experiment.predictions import Prediction
-from uringtop.experiment.rounds import RoundLog
+from uringtop.experiment.rounds import LEDGER, Runs, for_judge
 from uringtop.experiment.store import Store, machine
 
-SATURATED = bottleneck.SATURATED
 #: The share of the machine above which other work earns a warning.
 DISTURBED = 0.15
-#: The least gap between two estimates of one paired change that earns a warning.
-UNSTEADY = 0.03
 #: A warning is due if both a server's spinning and a load's idle time are above this share.
 IDLE_SPIN = 0.1
-
-Samples = Mapping[str, Sequence[float]]
-Runs = Sequence[tuple[Trial, Outcome]]
 
 
 @dataclass
@@ -50,8 +46,8 @@ class VariantSummary:
     #: All its traced runs in one file, from the output folder, and the operations in them.
     recording: str = ""
     traced_operations: float = 0
-    #: From `uringtop explain`: the events that moved with each activity, the share of the CPU
-    #: time that another I/O model could save, and the advice.
+    #: The events that moved with each activity, the share of the CPU time that another I/O model
+    #: could save, and the advice.
     events: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     model_share: float | None = None
     advice: list[dict[str, Any]] = field(default_factory=list)
@@ -66,6 +62,8 @@ class CaseSummary:
     #: The baseline comes first.
     variants: list[VariantSummary]
     notes: list[str]
+    #: In sentences, the most that an I/O model could gain.
+    bounds: list[str]
 
 
 @dataclass
@@ -82,26 +80,18 @@ class Summary:
     paired: bool = False
 
 
-def _figures(outcomes: Sequence[Outcome]) -> Samples:
-    """The figures that every run gave, and that have a logarithm."""
-    names = outcomes[0].figures if outcomes else {}
-    samples = {name: [outcome.figures.get(name, 0) for outcome in outcomes] for name in names}
-    return {name: sample for name, sample in samples.items() if min(sample) > 0}
+def _figures(judged: Mapping[str, Any], key: str) -> dict[str, Estimate]:
+    found = {name: Estimate.of(each, key) for name, each in judged.items()}
+    if cpu := found.pop("cpu", None):
+        found["cpu_us"] = cpu.times(1e6 if key == "value" else 1)
+    # A level of zero was too small to measure.
+    return {name: each for name, each in found.items() if key != "value" or each.value > 0}
 
 
-def _ledger(outcomes: Sequence[Outcome], names: Sequence[str]) -> Samples:
-    """A part that is absent from a measured total is zero. An unmeasured total is left out."""
-    return {
-        name: [outcome.ledger.get(name, 0) for outcome in outcomes]
-        for name in names
-        if outcomes and all(name.partition(".")[0] in outcome.ledger for outcome in outcomes)
-    }
-
-
-def _compare(
-    how: Callable[[Sequence[float], Sequence[float]], Estimate], baseline: Samples, other: Samples
-) -> dict[str, Estimate]:
-    return {name: how(baseline[name], other[name]) for name in other if name in baseline}
+def _ledger(judged: Mapping[str, Any], timings: bool) -> dict[str, Estimate]:
+    own = {name.removeprefix(LEDGER): each for name, each in judged.items() if LEDGER in name}
+    shown = (name for name in own if timings or "_us" not in name.partition(".")[0])
+    return {name: Estimate.of(own[name]) for name in shown}
 
 
 def _usual_findings(outcomes: Sequence[Outcome]) -> dict[str, str]:
@@ -111,74 +101,70 @@ def _usual_findings(outcomes: Sequence[Outcome]) -> dict[str, str]:
     return {name: latest[name] for name, count in counts.items() if 2 * count > len(outcomes)}
 
 
-def _of(runs: Runs, variant: str, traced: bool) -> dict[int, Outcome]:
-    """By repeat or round."""
-    return {t.repeat: outcome for t, outcome in runs if (t.variant, t.traced) == (variant, traced)}
+def _join_recordings(root: Path, traced: Runs) -> str:
+    """In the order in which they were made."""
+    joined = traced[0][0].folder.parent.with_suffix(".jsonl.zst")
+    with (root / joined).open("wb") as whole:
+        whole.writelines((root / trial.folder / RECORDING_FILE).read_bytes() for trial, _ in traced)
+    return str(joined)
 
 
-def _matched(runs: Runs, baseline: str, variant: str, traced: bool) -> list[list[Outcome]]:
-    """The outcomes of each, in the repeats or rounds that have both."""
-    first, second = _of(runs, baseline, traced), _of(runs, variant, traced)
-    return [[side[n] for n in first if n in second] for side in (first, second)]
-
-
-def _is_capped(case: Case, variant: VariantSummary) -> bool:
-    return bottleneck.is_load_bound(case.variants[variant.name], variant.figures)
-
-
-def _alone(variant: str, runs: Runs, names: Sequence[str]) -> VariantSummary:
-    untraced, traced = ([*_of(runs, variant, mode).values()] for mode in (False, True))
-    figures, ledger = _figures(untraced), _ledger(traced, names)
-    return VariantSummary(
-        name=variant,
-        untraced_runs=len(untraced),
-        traced_runs=len(traced),
-        figures={name: intervals.geometric_mean(figures[name]) for name in figures},
-        changes={},
-        ledger={name: intervals.mean(ledger[name]) for name in ledger},
-        differences={},
-        tracing_cost=_compare(intervals.relative_change, figures, _figures(traced)),
-        findings=_usual_findings(traced),
-        traced_operations=sum(outcome.operations for outcome in traced),
+def _variant(at: int, answer: Mapping[str, Any], traced: Runs, timings: bool) -> VariantSummary:
+    run = answer["runs"][at]
+    verdicts, changes, advice = (
+        [each for each in answer[key] if each["run"] == run["name"]]
+        for key in ("verdicts", "changes", "advice")
     )
-
-
-def _set_against(
-    baseline: VariantSummary, own: VariantSummary, runs: Runs, names: Sequence[str], paired: bool
-) -> None:
-    both = (baseline.name, own.name)
-    untraced, traced = (
-        _matched(runs, *both, mode) if paired else [[*_of(runs, n, mode).values()] for n in both]
-        for mode in (False, True)
+    own = VariantSummary(
+        name=run["name"],
+        untraced_runs=run["turns"]["quiet"],
+        traced_runs=run["turns"]["traced"],
+        figures=_figures(run["figures"], "value"),
+        changes=_figures(verdicts[0].get("figures", {}), "change") if verdicts else {},
+        ledger=_ledger(run["traced_figures"], timings),
+        differences=_ledger(run["traced_differences"], timings),
+        tracing_cost=_figures(run["tracing_cost"], "change"),
+        findings=_usual_findings([outcome for _, outcome in traced]),
+        traced_operations=sum(outcome.operations for _, outcome in traced),
     )
-    change = intervals.paired_change if paired else intervals.relative_change
-    difference = intervals.paired_difference if paired else intervals.difference
-    own.changes = _compare(change, *map(_figures, untraced))
-    own.differences = _compare(difference, *(_ledger(side, names) for side in traced))
-    # A variant that missed rounds met another machine: give its figures at the baseline's speed.
-    for name in own.changes.keys() & own.figures.keys() & baseline.figures.keys():
-        level = baseline.figures[name].value * (1 + own.changes[name].value)
-        own.figures[name] = own.figures[name].times(level / own.figures[name].value)
+    if own.figures and answer["sampled"] and (cost := run["cost"]["seconds"]):
+        own.activities = {name: seconds * 1e6 for name, seconds in run["activities"].items()}
+        own.activity_changes = {
+            row["activity"]: Estimate.of(row, "seconds").times(1e6) for row in changes
+        }
+        own.events = {row["activity"]: row["events"] for row in changes if row["events"]}
+        own.model_share = run["model_seconds"] and run["model_seconds"] / cost
+        own.advice = [
+            step | {f"{end}_share": step[end] / cost for end in ("low", "high")} for step in advice
+        ]
+    return own
 
 
-def _variants(case: Case, runs: Runs, experiment: Experiment) -> list[VariantSummary]:
-    names = list(dict.fromkeys(name for _, outcome in runs for name in outcome.ledger))
-    names = [name for name in names if experiment.timings or "_us" not in name.partition(".")[0]]
-    baseline, *others = summaries = [_alone(variant, runs, names) for variant in case.variants]
-    for own in others:
-        _set_against(baseline, own, runs, names, bool(experiment.pairing))
-    for own in summaries:
-        own.load_bound = baseline.load_bound or _is_capped(case, own)
-        if cost := own.figures.get("cpu_us"):
-            own.activities = activities.split(cost.value, [*_of(runs, own.name, True).values()])
-        if baseline.activities and own.activities and "cpu_us" in own.changes:
-            own.activity_changes = activities.changes(
-                baseline.activities,
-                own.activities,
-                own.changes["cpu_us"],
-                *_matched(runs, baseline.name, own.name, True),
-            )
-    return summaries
+def _case(experiment: Experiment, case: Case, runs: Runs, root: Path, uringtop: str) -> CaseSummary:
+    answer = judge.rounds(for_judge(case, runs), root, uringtop)
+    places = {run["name"]: at for at, run in enumerate(answer["runs"])}
+    variants: list[VariantSummary] = []
+    for name, recipe in case.variants.items():
+        traced = [run for run in runs if run[0].variant == name and run[0].traced]
+        if name in places:
+            own = _variant(places[name], answer, traced, experiment.timings)
+        else:
+            own = VariantSummary(name, 0, 0, {}, {}, {}, {}, {}, {})
+        variants.append(own)
+        baseline = variants[0]
+        own.recording = _join_recordings(root, traced) if traced else ""
+        own.load_bound = baseline.load_bound or bottleneck.is_load_bound(recipe, own.figures)
+        for figure in own.changes.keys() & own.figures.keys():
+            # A variant that missed rounds met another machine, so put it at the baseline's speed.
+            level = baseline.figures[figure].value * (1 + own.changes[figure].value)
+            own.figures[figure] = own.figures[figure].times(level / own.figures[figure].value)
+        if recipe.step and "cpu_us" in own.changes and baseline.model_share is not None:
+            own.prediction = predictions.judge(recipe.step, own.changes["cpu_us"], baseline.advice)
+    notes = [*experiment.warnings, *_notes(case, runs, variants), *_run_notes(runs)]
+    if not variants[0].figures:
+        return CaseSummary(case.name, case.operation, variants, notes, [])
+    notes += answer["notes"] + ([f"{answer['no_verdict']}."] if answer["no_verdict"] else [])
+    return CaseSummary(case.name, case.operation, variants, notes, answer["bounds"])
 
 
 def _run_notes(runs: Runs) -> list[str]:
@@ -193,25 +179,22 @@ def _run_notes(runs: Runs) -> list[str]:
     ]
 
 
-def _notes(case: Case, runs: Runs, variants: Sequence[VariantSummary]) -> list[str]:
-    notes = []
+def _notes(case: Case, runs: Runs, variants: Sequence[VariantSummary]) -> Iterator[str]:
     others = [outcome.other_cpus for trial, outcome in runs if not trial.traced]
     if others and fmean(others) > DISTURBED * (os.cpu_count() or 1):
-        notes.append(
+        yield (
             f"The machine was not quiet: other processes and kernel threads kept "
             f"{fmean(others):.1f} CPUs busy. That distorts times and context switches."
         )
-    capped = [each.name for each in variants if _is_capped(case, each)]
+    capped = [
+        v.name for v in variants if bottleneck.is_load_bound(case.variants[v.name], v.figures)
+    ]
     if capped:
-        notes.append(
+        yield (
             f"The load generator was the bottleneck with {'; '.join(capped)}, so throughput and "
             "latency say nothing about the server. Compare CPU per operation, or give the load "
             "more threads and CPUs."
         )
-    return notes + _run_notes(runs)
-
-
-def _idle_spin_notes(variants: Sequence[VariantSummary]) -> Iterator[str]:
     for own in variants:
         spin = own.activities.get("spin", 0)
         if spin and "load_cpus" in own.figures:
@@ -221,36 +204,6 @@ def _idle_spin_notes(variants: Sequence[VariantSummary]) -> Iterator[str]:
                     f"{own.name} spins, and {idle:.0%} of each turn passes while the load starts "
                     "and ends. What it spins then is in its CPU figure; a longer load has less."
                 )
-
-
-def _paired_notes(
-    experiment: Experiment, runs: Runs, variants: Sequence[VariantSummary]
-) -> Iterator[str]:
-    precision = experiment.pairing.precision if experiment.pairing else 0
-    for own in variants[1:]:
-        first, second = map(_figures, _matched(runs, variants[0].name, own.name, False))
-        if "cpu_us" not in own.changes:
-            if first:
-                yield f"{own.name}: some turns were too short to show CPU time. Lengthen the load."
-            continue
-        if stopping.has_shifted(first["cpu_us"], second["cpu_us"], UNSTEADY):
-            yield (
-                f"{own.name}: its change in CPU differs between the first and the second half of "
-                "the rounds, so a server or the machine was not steady. Try a longer warmup."
-            )
-        typical = own.changes["cpu_us"]
-        total = intervals.change_of_totals(first["cpu_us"], second["cpu_us"])
-        # Logarithms make little of a rare, dear turn, such as one with a collection or checkpoint.
-        if abs(total - typical.value) > max(UNSTEADY, typical.margin):
-            yield (
-                f"{own.name}: a few turns cost far more than the rest, so over all turns the "
-                f"change in CPU is {total:+.1%}. Lengthen the load until every turn has its share."
-            )
-        if precision and not stopping.is_precise(first["cpu_us"], second["cpu_us"], precision):
-            yield (
-                f"{own.name}: ±{precision:g}% was not reached in {own.untraced_runs} rounds. "
-                "Run it again with a higher --time-limit to go on."
-            )
 
 
 def _disagreements(runs: Runs) -> list[str]:
@@ -263,49 +216,25 @@ def _disagreements(runs: Runs) -> list[str]:
     ]
 
 
-def _turns(case: Case, log: RoundLog) -> Iterator[tuple[Trial, Outcome]]:
-    """Every good turn, and the failures that have not been made good."""
-    failures = {variant: log.failure(variant) for variant in case.variants}
-    for each in log.rounds:
-        for variant, outcome in each.outcomes.items():
-            if variant in case.variants and (not outcome.error or failures[variant] is each):
-                recipe = case.variants[variant]
-                yield Trial(case.name, variant, recipe, each.number, each.traced, True), outcome
-
-
-def finished_runs(experiment: Experiment, store: Store) -> tuple[Runs, int]:
-    """What has been run, well or not, and how many runs are missing."""
-    if not experiment.pairing:
-        stored = [(trial, store.read(trial)) for trial in experiment.trials()]
-        found = [(trial, outcome) for trial, outcome in stored if outcome]
-        return found, len(stored) - len(found)
-    turns: list[tuple[Trial, Outcome]] = []
-    missing = 0
+def summarise(
+    experiment: Experiment, store: Store, uringtop: str, precise: Collection[str] = ()
+) -> Summary:
+    """`precise` names the cases that ended at their `precision`."""
+    pairing = experiment.pairing
+    summary = Summary(experiment.name, machine(), paired=bool(pairing))
     for case in experiment.cases:
         log = store.rounds(case)
-        turns += _turns(case, log)
-        for traced in (False, True):
-            missing += sum(stopping.rounds_left(experiment, case, log, traced).values())
-    return turns, missing
-
-
-def summarise(experiment: Experiment, store: Store) -> Summary:
-    finished, missing = finished_runs(experiment, store)
-    summary = Summary(experiment.name, machine(), [], [], missing, bool(experiment.pairing))
-    good: dict[str, list[tuple[Trial, Outcome]]] = {case.name: [] for case in experiment.cases}
-    for trial, outcome in finished:
-        if outcome.error:
-            summary.failures.append(f"{trial}: {outcome.error} (see {trial.logs})")
-        else:
-            good[trial.case].append((trial, outcome))
-    for case in experiment.cases:
-        runs = good[case.name]
-        variants = _variants(case, runs, experiment)
-        operation = next(iter(case.variants.values())).operation
-        notes = [*experiment.warnings, *_notes(case, runs, variants)]
-        notes += _idle_spin_notes(variants)
-        if experiment.pairing:
-            notes += _paired_notes(experiment, runs, variants)
-        summary.cases.append(CaseSummary(case.name, operation, variants, notes))
-        summary.failures.extend(_disagreements(runs))
+        good, failed = log.runs(case, summary.paired)
+        summary.cases.append(found := _case(experiment, case, good, store.root, uringtop))
+        summary.failures += [f"{trial}: {run.error} (see {trial.logs})" for trial, run in failed]
+        summary.failures += _disagreements(good)
+        for own in found.variants[summary.paired :]:
+            is_out_of_time = pairing and 0 < pairing.time_limit <= log.seconds_of(own.name)
+            summary.runs_missing += max(0, experiment.rounds(traced=True) - own.traced_runs)
+            if not (is_out_of_time or case.name in precise):
+                summary.runs_missing += max(0, experiment.rounds(traced=False) - own.untraced_runs)
+        if pairing and pairing.precision and case.name not in precise:
+            found.notes.append(
+                f"±{pairing.precision:g}% was not reached. Run it again with a higher --time-limit."
+            )
     return summary

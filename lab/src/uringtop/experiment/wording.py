@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from uringtop import measures
-from uringtop.experiment.intervals import Estimate
+from uringtop.experiment.estimate import Estimate
 from uringtop.experiment.predictions import Prediction
 from uringtop.experiment.summary import VariantSummary
 from uringtop.text import number, signed
@@ -51,10 +51,7 @@ def level(estimate: Estimate | None) -> str:
 def change(estimate: Estimate | None) -> str:
     if estimate is None:
         return "n/a"
-    # The CLI's floor is for one pair of runs. Many can tell a smaller change.
-    is_small = abs(estimate.value) < 2 * measures.NOISE_FLOOR
-    words = _percent(estimate.value) if is_small else measures.change(1, 1 + estimate.value)
-    return _verdict(estimate, words, _percent)
+    return _verdict(estimate, _percent(estimate.value), _percent)
 
 
 def difference(estimate: Estimate | None) -> str:

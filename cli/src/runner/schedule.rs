@@ -1,0 +1,421 @@
+//! The order of play: start, warm-up, traced rounds, and quiet rounds until there are enough.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use super::contender::{Contender, Load};
+use super::halt::{self, Halt};
+use super::process::{Tree, User, keeper};
+use super::progress::Progress;
+use super::tracer::{RECORDING, Tracer, WITHOUT_START_UP};
+use super::work::Gauge;
+use crate::measures::compare::{Rounds, Turn};
+use crate::measures::{Operations, sum_of};
+
+/// A server's traced turn repeats a shorter load, to give the sampler enough to see.
+const TRACED_TURN: Duration = Duration::from_millis(600);
+/// A process is reaped just before its last context switch.
+const TIME_FOR_LAST_SWITCH: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    WarmUp,
+    Traced,
+    Quiet,
+    /// In place of quiet, where only the probes can count the work.
+    Counted,
+}
+
+/// Which turn it is.
+#[derive(Clone, Copy, Serialize)]
+pub struct Slot {
+    pub variant: usize,
+    pub round: u32,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+pub struct Score {
+    pub work: f64,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+}
+
+/// Says what each load achieved, and keeps the results. An error about a slot fails its variant.
+pub trait Scorer {
+    fn before_start(&mut self) -> Result<()> {
+        Ok(())
+    }
+    /// Gives the kernel's counter to follow meanwhile, if any.
+    fn before_load(&mut self, slot: Slot, port: u16, logs: &Path) -> Result<Option<Gauge>>;
+    fn after_load(&mut self, slot: Slot, load: Load, logs: &Path) -> Result<Score>;
+    /// A traced turn comes with its operations: in all, and after any start-up.
+    fn after_turn(&mut self, slot: Slot, operations: Option<[f64; 2]>) -> Result<()>;
+    fn failed(&mut self, slot: Slot, error: &anyhow::Error) -> Result<()>;
+    /// The last `added` of the turns are the round's.
+    fn after_round(&mut self, rounds: &mut Rounds, added: usize, seconds: f64) -> Result<()>;
+    /// With the variants whose cost was still falling.
+    fn after_warm_up(&mut self, rounds: &mut Rounds, unsteady: &[usize]) -> Result<()>;
+    /// Gives the kind of round that can measure from here on.
+    fn after_tracing(&mut self, _: &mut Rounds) -> Result<Kind> {
+        Ok(Kind::Quiet)
+    }
+}
+
+/// Adds the turns that `rounds` lacks. Nothing that it starts outlives it.
+pub fn play(plan: &Plan, rounds: &mut Rounds, scorer: &mut dyn Scorer) -> Result<()> {
+    Tree::check_support()?;
+    halt::catch_signals()?;
+    // The processes of a keeper that is killed come to us.
+    nix::sys::prctl::set_child_subreaper(true)?;
+    let up = plan.variants.iter().map(|_| None).collect();
+    let progress = Progress::new(&plan.title);
+    let mut game = Game { plan, rounds, scorer, up, tracer: None, progress, round_seconds: 0.0 };
+    let played = if plan.restart { game.whole_runs() } else { game.paired_turns() };
+    game.up.iter_mut().flatten().for_each(Contender::dismiss);
+    drop(game);
+    keeper::end_descendants(Duration::ZERO);
+    played
+}
+
+struct Game<'a> {
+    plan: &'a Plan,
+    rounds: &'a mut Rounds,
+    scorer: &'a mut dyn Scorer,
+    /// By variant. One that fails leaves, and the others go on while the baseline does.
+    up: Vec<Option<Contender<'a>>>,
+    tracer: Option<Tracer>,
+    progress: Progress,
+    /// How long the latest round's loads took.
+    round_seconds: f64,
+}
+
+impl Game<'_> {
+    fn whole_runs(&mut self) -> Result<()> {
+        let Plan { quiet_rounds, traced_rounds, .. } = *self.plan;
+        for round in 1..=quiet_rounds.max(traced_rounds) as u32 {
+            let mut kinds = [(Kind::Quiet, quiet_rounds), (Kind::Traced, traced_rounds)];
+            kinds.rotate_left((round as usize + 1) % 2);
+            for (kind, _) in kinds.into_iter().filter(|&(_, count)| round as usize <= count) {
+                let is_missing = |&variant: &usize| !self.played(variant, kind).contains(&round);
+                let missing = Vec::from_iter((0..self.up.len()).filter(is_missing));
+                self.round(missing, round, kind)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn paired_turns(&mut self) -> Result<()> {
+        let Plan { quiet_rounds, traced_rounds, .. } = *self.plan;
+        let has_time = self.plan.quiet_seconds.is_none_or(|seconds| seconds > 0.0);
+        let quiet_rounds = if has_time && !self.is_enough() { quiet_rounds } else { 0 };
+        let mut wanted = Vec::from_iter((1..self.up.len()).filter(|&variant| {
+            self.pairs(variant, Kind::Quiet) < quiet_rounds
+                || self.pairs(variant, Kind::Traced) < traced_rounds
+        }));
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        wanted.insert(0, 0);
+        for variant in wanted {
+            let slot = Slot { variant, round: self.next_round(Kind::Quiet), kind: Kind::Quiet };
+            let started = self.start(slot, self.plan.variants[variant].pause);
+            if self.settle(slot, started)?.is_none() && variant == 0 {
+                return Ok(());
+            }
+        }
+        self.warm_up()?;
+        // An answer needs a traced round and two quiet ones.
+        let fits = self.seconds_left().is_none_or(|left| left > 3.0 * self.round_seconds);
+        ensure!(fits, Halt::TimeUp);
+        self.trace()?; // Now, so that what is interrupted later can be explained.
+        if self.players(Kind::Quiet, usize::MAX).is_empty() {
+            return Ok(());
+        }
+        let kind = self.scorer.after_tracing(self.rounds)?;
+        self.measure(kind, quiet_rounds)
+    }
+
+    fn warm_up(&mut self) -> Result<()> {
+        let begun = Instant::now();
+        let mut costs = vec![Vec::new(); self.up.len()];
+        for round in 1..=self.plan.quiet_rounds.max(1) {
+            let players = self.players(Kind::WarmUp, usize::MAX);
+            if players.is_empty() {
+                return Ok(());
+            }
+            self.progress.begin(&format!("warming up, round {round}"));
+            for (variant, score) in self.round(players.clone(), round as u32, Kind::WarmUp)? {
+                costs[variant].push(score.cpu_seconds / score.work);
+            }
+            let is_server = |&at: &usize| self.plan.variants[at].server.is_some();
+            let is_falling = players.iter().any(|&at| fall(&costs[at]) > 0.05);
+            let seconds = begun.elapsed().as_secs_f64();
+            let is_long_enough = round >= 9 || (round >= 3 && seconds >= 4.0);
+            let is_over = seconds + self.round_seconds > self.plan.warm_up_seconds;
+            if !players.iter().any(is_server) || (is_long_enough && !is_falling) || is_over {
+                break;
+            }
+        }
+        // Noise alone can make a smaller fall.
+        let unsteady = Vec::from_iter((0..costs.len()).filter(|&at| fall(&costs[at]) > 0.25));
+        self.scorer.after_warm_up(self.rounds, &unsteady)
+    }
+
+    fn trace(&mut self) -> Result<()> {
+        let (mut spent, left) = (0.0, self.seconds_left());
+        for count in 0.. {
+            let players = self.players(Kind::Traced, self.plan.traced_rounds);
+            // A second round shows whether a command's work is fixed, so it may take longer.
+            let allowed = match count {
+                0 => None,
+                1 => left.map(|left| left / 3.0),
+                _ => self.plan.traced_seconds,
+            };
+            let needed = spent + self.round_seconds;
+            if players.is_empty() || allowed.is_some_and(|allowed| needed > allowed) {
+                break;
+            }
+            let round = self.next_round(Kind::Traced);
+            self.progress.begin(&format!("tracing, round {round}"));
+            self.round(players, round, Kind::Traced)?;
+            spent += self.round_seconds;
+        }
+        Ok(())
+    }
+
+    fn measure(&mut self, kind: Kind, most: usize) -> Result<()> {
+        let mut own_time = self.plan.quiet_seconds;
+        self.progress.begin("measuring");
+        for count in 0.. {
+            let (players, left) = (self.players(kind, most), self.seconds_left());
+            let fits = count == 0 || left.is_none_or(|left| left > self.round_seconds);
+            let has_time = fits && own_time.is_none_or(|seconds| seconds > 0.0);
+            if players.is_empty() || !has_time || self.is_enough() {
+                break;
+            }
+            let round = self.next_round(kind);
+            self.round(players, round, kind)?;
+            own_time = own_time.map(|seconds| seconds - self.round_seconds);
+            let step = match self.seconds_left().or(own_time) {
+                Some(left) => format!("round {round}, up to {:.0} s left", left.max(0.0)),
+                None => format!("round {round} of {most}"),
+            };
+            self.progress.update(&step, self.rounds);
+        }
+        Ok(())
+    }
+
+    fn is_enough(&self) -> bool {
+        let Plan { precision, limits, .. } = self.plan;
+        *precision > 0.0 && self.rounds.is_enough(*precision, limits)
+    }
+
+    fn seconds_left(&self) -> Option<f64> {
+        self.plan.deadline.map(|end| end.duration_since(Instant::now()).as_secs_f64())
+    }
+
+    /// The numbers of its rounds, in order.
+    fn played(&self, variant: usize, kind: Kind) -> Vec<u32> {
+        let is_of_kind = |turn: &&Turn| turn.recording.is_some() == (kind == Kind::Traced);
+        let own = self.rounds.turns.iter().filter(|turn| turn.run == self.rounds.runs[variant]);
+        own.filter(is_of_kind).map(|turn| turn.round).collect()
+    }
+
+    fn pairs(&self, variant: usize, kind: Kind) -> usize {
+        let baseline = self.played(0, kind);
+        let is_shared = |round: &&u32| baseline.binary_search(round).is_ok();
+        self.played(variant, kind).iter().filter(is_shared).count()
+    }
+
+    fn next_round(&self, kind: Kind) -> u32 {
+        (0..self.up.len()).flat_map(|variant| self.played(variant, kind)).max().unwrap_or(0) + 1
+    }
+
+    /// The baseline with those that have had fewer rounds with it than `most`, or nobody.
+    fn players(&self, kind: Kind, most: usize) -> Vec<usize> {
+        let plays = |&at: &usize| self.up[at].is_some() && (at == 0 || self.pairs(at, kind) < most);
+        let players = Vec::from_iter((0..self.up.len()).filter(plays));
+        if players.len() > 1 && players[0] == 0 { players } else { Vec::new() }
+    }
+
+    fn round(
+        &mut self,
+        mut order: Vec<usize>,
+        round: u32,
+        kind: Kind,
+    ) -> Result<Vec<(usize, Score)>> {
+        let dice = RandomState::new();
+        order.sort_by_key(|variant| dice.hash_one(variant));
+        let (mut scores, mut turns) = (Vec::new(), Vec::new());
+        self.round_seconds = 0.0;
+        for variant in order {
+            let slot = Slot { variant, round, kind };
+            let Some((score, recording)) = self.attempt(slot)? else { continue };
+            scores.push((variant, score));
+            turns.push(Turn {
+                run: self.rounds.runs[variant].clone(),
+                round,
+                work: Some(score.work),
+                seconds: Some(score.seconds),
+                cpu_seconds: Some(score.cpu_seconds),
+                recording,
+                ..Turn::default()
+            });
+        }
+        if kind != Kind::WarmUp {
+            let added = turns.len();
+            self.rounds.turns.extend(turns);
+            self.scorer.after_round(self.rounds, added, self.round_seconds)?;
+        }
+        Ok(scores)
+    }
+
+    /// None if the variant failed.
+    fn attempt(&mut self, slot: Slot) -> Result<Option<(Score, Option<PathBuf>)>> {
+        if self.plan.restart {
+            let started = self.start(slot, false);
+            if self.settle(slot, started)?.is_none() {
+                return Ok(None);
+            }
+        }
+        match slot.kind {
+            Kind::Traced => self.attach(slot.variant, &self.plan.variants[slot.variant].probes)?,
+            Kind::Counted => self.attach(slot.variant, &["syscalls".into(), "uring".into()])?,
+            Kind::WarmUp | Kind::Quiet => self.tracer = None,
+        }
+        let begun = Instant::now();
+        let mut turn = self.turn(slot);
+        // A pause makes a wait fail with EINTR, which some servers take for fatal.
+        let contender = self.up[slot.variant].as_mut().expect("it has started");
+        let is_suspect = turn.is_err() && slot.kind == Kind::WarmUp && contender.pauses;
+        if is_suspect && contender.has_lost_its_server() {
+            turn = self.start(slot, false).and_then(|()| self.turn(slot));
+            if turn.is_ok() {
+                let name = &self.rounds.runs[slot.variant];
+                self.progress.say(&format!("{name} exited after a pause, so it now runs without"));
+            }
+        }
+        self.round_seconds += begun.elapsed().as_secs_f64();
+        if self.plan.restart {
+            (self.tracer, self.up[slot.variant]) = (None, None);
+        }
+        self.settle(slot, turn)
+    }
+
+    fn start(&mut self, slot: Slot, pauses: bool) -> Result<()> {
+        let variant = &self.plan.variants[slot.variant];
+        self.scorer.before_start()?;
+        if !self.plan.restart {
+            self.progress.begin(&format!("starting {}", variant.name));
+        }
+
+        let folder = if self.plan.restart { run_folder(slot) } else { "turns".into() };
+        self.up[slot.variant] = None;
+        self.up[slot.variant] = Some(Contender::start(self.plan, variant, &folder, pauses)?);
+        Ok(())
+    }
+
+    fn attach(&mut self, variant: usize, probes: &[String]) -> Result<()> {
+        let tree = self.up[variant].as_ref().expect("it has started").tree();
+
+        if !self.tracer.as_ref().is_some_and(|tracer| tracer.serves(tree, probes)) {
+            let keepers = self.up.iter().flatten().map(|up| up.tree().keeper).collect();
+            self.tracer = None;
+            self.tracer = Some(Tracer::attach(keepers, probes)?);
+        }
+        Ok(())
+    }
+
+    /// Gives its recording too, if it is traced.
+    fn turn(&mut self, slot: Slot) -> Result<(Score, Option<PathBuf>)> {
+        let (plan, variant) = (self.plan, &self.plan.variants[slot.variant]);
+        let contender = self.up[slot.variant].as_mut().expect("it has started");
+        if let Some(tracer) = &mut self.tracer {
+            tracer.take(contender.tree())?; // What came before the turn is no part of it.
+            tracer.start_up = None;
+        }
+        let repeats = self.tracer.is_some() && variant.server.is_some() && !plan.restart;
+        let (begun, mut sum) = (Instant::now(), Score::default());
+        loop {
+            let gauge = self.scorer.before_load(slot, contender.port, &contender.logs)?;
+            let load = contender.run_load(gauge, self.tracer.as_mut())?;
+            let score = self.scorer.after_load(slot, load, &contender.logs)?;
+            sum.work += score.work;
+            sum.seconds += score.seconds;
+            sum.cpu_seconds += score.cpu_seconds;
+            if !repeats || begun.elapsed() >= TRACED_TURN {
+                break;
+            }
+        }
+        let Some(tracer) = &mut self.tracer else {
+            return self.scorer.after_turn(slot, None).map(|()| (sum, None));
+        };
+        std::thread::sleep(TIME_FOR_LAST_SWITCH);
+        let rest = tracer.take(contender.tree())?;
+        let whole = tracer.start_up.take().map(|mut whole| {
+            whole.merge(&rest);
+            whole
+        });
+        let operations = [whole.as_ref().unwrap_or(&rest), &rest].map(|part| {
+            let total = sum_of(&Vec::from_iter(&part.processes));
+            Operations::of(&total, part, &[]).count.unwrap_or(0) as f64
+        });
+        if slot.kind == Kind::Counted {
+            return Ok((Score { work: operations[0], ..sum }, None));
+        }
+        let (folder, mut labels) = (variant.folder.join(run_folder(slot)), plan.labels.clone());
+        labels.insert("variant".into(), variant.name.as_str().into());
+        labels.insert("repeat".into(), slot.round.to_string().as_str().into());
+        User::make_folder(plan.user.as_ref(), &plan.folder.join(&folder))?;
+        for (part, name) in whole.iter().chain([&rest]).zip([RECORDING, WITHOUT_START_UP]) {
+            let path = plan.folder.join(&folder).join(name);
+            tracer.save(part, &path, labels.clone())?;
+            User::give(plan.user.as_ref(), &path);
+        }
+        self.scorer.after_turn(slot, Some(operations))?;
+        Ok((sum, Some(folder.join(RECORDING))))
+    }
+
+    /// A failure ends its variant, and only a halt ends more.
+    fn settle<T>(&mut self, slot: Slot, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Ok(value) => Ok(Some(value)),
+            Err(error) if error.is::<Halt>() => Err(error),
+            Err(error) => {
+                self.up[slot.variant] = None;
+                self.progress.begin("");
+                self.scorer.failed(slot, &error).map(|()| None)
+            }
+        }
+    }
+}
+
+fn run_folder(slot: Slot) -> String {
+    format!("{}-{}", slot.round, if slot.kind == Kind::Traced { "traced" } else { "untraced" })
+}
+
+/// By what share the last third of the turns cost less than the third before, each at its best.
+fn fall(costs: &[f64]) -> f64 {
+    let least = |costs: &[f64]| costs.iter().copied().fold(f64::INFINITY, f64::min);
+    let mut thirds = costs.rchunks_exact((costs.len() / 3).max(1)).map(least);
+    thirds.next().zip(thirds.next()).map_or(0.0, |(last, before)| 1.0 - last / before)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fall;
+
+    #[test]
+    fn a_compiler_at_work_shows_as_a_fall_and_a_disturbed_turn_does_not() {
+        assert_eq!(fall(&[40.0, 20.0, 10.0]), 0.5);
+        assert_eq!(fall(&[40.0, 20.0, 10.0, 25.0, 10.0, 10.1, 10.0, 10.3, 10.2]), 0.0);
+        assert_eq!(fall(&[10.0]), 0.0);
+    }
+}
