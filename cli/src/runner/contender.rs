@@ -163,7 +163,7 @@ impl<'a> Contender<'a> {
         // Under a deadline, a load that hangs must not pass for the time running out.
         let (begun, usual) =
             (Instant::now(), self.longest.filter(|_| self.plan.deadline.is_some()));
-        let timeout = usual.map_or(self.variant.timeout, |usual| 10.0 * (usual + 1.0));
+        let timeout = usual.map_or(self.variant.timeout, |usual| 10.0 * usual + 5.0);
         let what = match (self.await_exit(timeout, meter, tracer), usual) {
             (Ok(Some(exit)), _) if exit.status == 0 => return Ok(exit),
             (Ok(Some(exit)), _) => format!("exited with status {}", exit.status),

@@ -153,7 +153,7 @@ impl<'a> Counter<'a> {
             bail!("load reported errors: {}", Text::from(line.trim()));
         }
         ensure!(
-            traffic.bytes() > 0.0,
+            traffic.bytes() >= 1.0 && traffic.exchanges + traffic.connections > 0.5,
             "load sent nothing to its server's TCP port; check how it uses {{port}}"
         );
         ensure!(

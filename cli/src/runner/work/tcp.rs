@@ -75,8 +75,7 @@ pub struct Port {
     closings: File,
     listings: File,
     open: HashMap<u64, Socket>,
-    /// The server's ends, then the clients'.
-    closed: [Traffic; 2],
+    closed: Traffic,
     begun: Instant,
     pub last_active: Instant,
 }
@@ -87,7 +86,11 @@ impl Port {
             netlink(CLOSINGS, libc::SOCK_NONBLOCK).and_then(|one| Ok((one, netlink(0, 0)?)));
         let (closings, listings) = sockets.context(NEEDS)?;
         let (open, closed, begun) = (HashMap::new(), Default::default(), Instant::now());
-        Ok(Self { number, closings, listings, open, closed, begun, last_active: begun })
+        let mut port = Self { number, closings, listings, open, closed, begun, last_active: begun };
+        // A paused server still holds the last turn's connections.
+        port.list()?;
+        port.closed = Traffic::default() - port.total();
+        Ok(port)
     }
 
     /// Readable when `read_closings` has something to do.
@@ -107,23 +110,21 @@ impl Port {
             let Some(socket) = parse(&buffer[..length], self.number) else { continue };
             // A paused server closes the last turn's connections only now.
             if self.open.remove(&socket.cookie).is_some() || socket.active >= self.begun {
-                let total = &mut self.closed[usize::from(socket.is_client)];
-                (*total, any) = (*total + socket.traffic, true);
+                (self.closed, any) = (self.closed + socket.traffic, true);
                 self.note_activity(&socket);
             }
         }
     }
 
-    /// All that the port has carried. A load's own sockets close with it, so they tell best. The
-    /// server's stand in where the load runs in another network namespace, or on another machine.
+    /// All that the port has carried since `watch`.
     pub fn traffic(&mut self) -> Result<Traffic> {
         self.list()?;
         self.read_closings()?;
-        let mut totals = self.closed;
-        for Socket { is_client, traffic, .. } in self.open.values() {
-            totals[usize::from(*is_client)] = totals[usize::from(*is_client)] + *traffic;
-        }
-        Ok(totals[usize::from(totals[1].bytes() > 0.0)])
+        Ok(self.total())
+    }
+
+    fn total(&self) -> Traffic {
+        self.open.values().fold(self.closed, |total, socket| total + socket.traffic)
     }
 
     /// The same once the load has ended, when some sockets are neither listed nor announced yet.
@@ -133,7 +134,7 @@ impl Port {
         loop {
             std::thread::sleep(Duration::from_millis(2));
             let is_awaited = self.read_closings()? || self.open.values().any(is_gone);
-            let is_empty = self.open.is_empty() && self.closed[1].bytes() == 0.0;
+            let is_empty = self.total().connections < 0.5;
             if !(is_awaited || is_empty) || begun.elapsed() > TIME_TO_ANNOUNCE {
                 return self.traffic();
             }
@@ -226,12 +227,14 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
     bytes.get(offset..)?.first_chunk().copied()
 }
 
-/// None for a socket of another port, or one without a `tcp_info`.
+/// None for a socket that does not count, or one without a `tcp_info`.
 fn parse(message: &[u8], port: u16) -> Option<Socket> {
     let id = message.get(HEADER + 4..)?;
     let [source, destination] = [0, 2].map(|at| field(id, at).map(u16::from_be_bytes));
-    let is_client = destination == Some(port) && field::<16>(id, 4) == field(id, 20);
-    (is_client || source == Some(port)).then_some(())?;
+    // A load's own sockets close with it, so they tell best. The server's stand in where the load
+    // runs in another network namespace, or on another machine.
+    let is_client = field::<16>(id, 4) == field(id, 20);
+    (if is_client { destination } else { source } == Some(port)).then_some(())?;
 
     let mut attributes = message.get(HEADER + MESSAGE..)?;
     while u16::from_ne_bytes(field(attributes, 2)?) != INET_DIAG_INFO {
@@ -272,7 +275,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn open_and_closed_connections_count_once_and_other_ports_not_at_all() {
+    fn open_and_closed_connections_count_once_and_earlier_ones_not_at_all() {
         let [ours, other] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let talk = |listener: &TcpListener, exchanges| {
             let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
@@ -283,6 +286,7 @@ mod tests {
             }
             (client, server)
         };
+        let _earlier = talk(&ours, 100);
         let mut port = Port::watch(ours.local_addr().unwrap().port()).unwrap();
         let (_kept, closed, _) = (talk(&ours, 5), talk(&ours, 20), talk(&other, 9));
         let open = port.traffic().unwrap();
