@@ -18,7 +18,7 @@ from programs import BUILD, URINGTOP
 RESP = shlex.quote(str(BUILD / "workloads/resp"))
 TOOLS = shlex.quote(str(BUILD / "tools/bin"))
 SHORT_LOAD = f"{RESP} load {{port}} 50 0.05 0"
-VALKEY_LOAD = f"{TOOLS}/valkey-benchmark -p {{port}} -t get -n 50000"
+VALKEY_LOAD = f"{TOOLS}/valkey-benchmark -p {{port}} -t get -n 15000"
 FIGURES = ("cpu", "throughput")
 PLANTED = 0.05
 #: Loop turns for each request, enough to measure what one costs.
@@ -83,7 +83,7 @@ def clients(options: Sequence[str]) -> None:
     valkey = f"{TOOLS}/valkey-server --bind 127.0.0.1 --save '' --port {{port}}"
     netty = [f"{TOOLS}/netty-http {transport} {{port}} 1" for transport in ("epoll", "io_uring")]
     fio = f"{TOOLS}/fio --name=a --filename=image --rw=randread --direct=1 --iodepth=16"
-    qemu = "qemu-img bench -f raw -t none -c 50000 -d 32 -s 4096 -S 8192 image -i"
+    qemu = "qemu-img bench -f raw -t none -c 20000 -d 32 -s 4096 -S 8192 image -i"
     by_valkey = r"(?P<count>\d+) requests completed in (?P<seconds>[\d.]+)"
     by_count = r"(?P<count>\d+) requests in (?P<seconds>[\d.]+)"
     cases = {
