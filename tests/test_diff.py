@@ -6,6 +6,8 @@ import pytest
 
 from harness import need_root, run, workload
 
+pytestmark = pytest.mark.xdist_group("diff")
+
 NOPS = 6400
 MARKUP = "<b>|*x*`"
 

@@ -39,6 +39,7 @@ def twins(tmp_path_factory):
     ("planted", "activity", "event"),
     [("faults=8", "memory", "page faults"), ("work=20000", "user", None)],
 )
+@pytest.mark.alone
 def test_a_planted_difference_comes_first(planted, activity, event):
     with loaded("epoll") as plain, loaded("epoll", planted) as dearer:
         answer = explain("-p", plain, dearer, "-d", 3, *PER)
@@ -78,6 +79,7 @@ def test_a_master_and_its_workers_are_one_run(tmp_path):
     assert not any("Unrelated" in note for note in answer["notes"])
 
 
+@pytest.mark.xdist_group("explained twins")
 def test_the_changes_add_up_and_the_verdict_leaves_tracing_out(twins):
     answer = explain(twins, *PER)
     epoll, uring = answer["runs"]
@@ -96,6 +98,7 @@ def test_the_changes_add_up_and_the_verdict_leaves_tracing_out(twins):
     assert not any("different times" in note for note in answer["notes"])
 
 
+@pytest.mark.xdist_group("explained twins")
 def test_the_text_is_short_and_names_the_events(twins):
     text = run("explain", twins, *PER).stdout
     lines = text.splitlines()
@@ -116,16 +119,19 @@ def steps(*arguments):
         ("sqpoll", "drop-sqpoll"),
     ],
 )
+@pytest.mark.alone
 def test_the_step_that_undoes_a_planted_cost_is_advised(server, step):
     with loaded(*server.split(), rate=0) as pid:
         assert step in steps("-p", pid, "-d", 3)
 
 
+@pytest.mark.alone
 def test_a_tuned_server_is_not_told_to_do_what_it_does():
     with loaded("uring", rate=0) as pid:
         assert set(steps("-p", pid, "-d", 2, *PER)) <= {"register-files"}
 
 
+@pytest.mark.alone
 def test_reads_are_told_to_batch_until_they_do(tmp_path):
     need_root()
     (tmp_path / "data").write_bytes(bytes(1 << 20))
@@ -134,6 +140,7 @@ def test_reads_are_told_to_batch_until_they_do(tmp_path):
     assert "batch" not in steps(*reads)
 
 
+@pytest.mark.alone
 def test_netty_is_told_to_use_multishot_receive():
     need_root()
     with Netty("io_uring") as netty:
@@ -142,6 +149,7 @@ def test_netty_is_told_to_use_multishot_receive():
             assert "multishot-recv" in steps("-p", netty.pid, "-d", 8)
 
 
+@pytest.mark.alone
 def test_a_planted_wait_is_named_as_the_cause_of_latency(tmp_path):
     need_root()
     paths = {ms: tmp_path / f"{ms}.zst" for ms in (0, 5)}

@@ -19,6 +19,8 @@ from test_dashboards import BOARDS
 from test_prometheus import Prometheus, interpolate
 from uringtop import measures
 
+pytestmark = pytest.mark.alone
+
 REQUESTS = 30_000
 PANELS = BOARDS["uringtop-compare"]["panels"]
 

@@ -96,7 +96,6 @@ pub enum ProbeGroup {
     /// syscalls, failures, waits and refusals
     Syscalls,
     /// requests, usage, completions, errors, punts, rings and pending
-    #[value(alias = "io_uring")]
     Uring,
     /// disk, and the difference between polled and interrupt-driven I/O
     Block,

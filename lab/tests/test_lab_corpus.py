@@ -83,6 +83,8 @@ CORPUS = {
     "crashed text": (TEXT + bytes(4096), UNFINISHED),
     "crashed in a line": (TEXT[:-30] + bytes(4096), (7, False)),
     "cut line": (TEXT[:-30], (7, False)),
+    "cut indented text": (INDENTED[: INDENTED.rindex(b"\n", 0, -30) + 1], (7, False)),
+    "a stray comma in the last line": (TEXT[:-2] + b",}\n", "line 5 is not a Snapshot"),
     "cut gzip": (gzip.compress(TEXT)[:-4], UNFINISHED),
     "joined to itself": (ZSTD + ZSTD, "joined to itself"),
     "text joined to itself": (BARE + BARE, "joined to itself"),

@@ -106,7 +106,9 @@ fn section_table(
         let mut cells = vec![name.to_owned()];
         for (suffix, values) in column_groups(amounts, *unit) {
             // The verdict is on the cost per unit, which says little of the cost per second.
-            let timed = amounts.timed.map(|it| if suffix == "/s" { Timed::Other } else { it });
+            let timed = amounts
+                .timed
+                .map(|it| if suffix == "/s" && it == Timed::Cost { Timed::Other } else { it });
             for (index, &value) in values.iter().enumerate() {
                 let timed_nothing = value.is_none() && section == Section::Latency;
                 cells.push(if timed_nothing { "-".into() } else { cell(value, shown_as) });

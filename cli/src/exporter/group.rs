@@ -19,7 +19,6 @@ const FINDING_HOLD: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Grouping {
     /// One set of series per process name and cgroup
-    #[value(alias = "comm")]
     Group,
     /// One set of series per process
     Pid,

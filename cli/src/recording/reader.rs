@@ -146,7 +146,7 @@ impl Reader {
             self.bad_line("a header or a Snapshot", error)
         );
         let syntax = serde_json::from_slice::<serde::de::IgnoredAny>(text);
-        let stops_short = syntax.is_err() && (text.starts_with(b"{") || !text.ends_with(b"\n"));
+        let stops_short = syntax.is_err_and(|error| error.is_eof() || !text.ends_with(b"\n"));
         if stops_short && self.lines.at_end()? {
             self.line_is_cut = true;
             return Ok(());

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::reader::{Interval, Reader, is_recording};
 use super::sum::FIRST_FOLDED_PID;
 use super::time_range::{ALL_TIME, Span};
-use super::{Header, Sum, TimeRange, display_name, is_standard_stream};
+use super::{Header, Sum, TimeRange, TurnLog, display_name, is_standard_stream};
 use crate::findings::Judge;
 use crate::measures;
 use crate::output::say;
@@ -158,6 +158,7 @@ fn files_of(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
             continue;
         }
         let (name, before) = (display_name(path), files.len());
+        ensure!(!TurnLog::is_in(path), "{name} is a comparison; read it with `uringtop explain`");
         for entry in path.read_dir().with_context(|| format!("cannot read {name}"))? {
             let file = entry?.path();
             // By name too, so that a damaged recording is reported and not passed over.

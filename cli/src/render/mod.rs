@@ -7,7 +7,9 @@ pub mod grid;
 pub mod processes;
 mod summary;
 pub mod tables;
+mod verdict;
 
 pub use advice::next_steps;
-pub use explanation::{bounds, verdicts, write_explanation};
+pub use explanation::write_explanation;
 pub use summary::{Limits, estimates, evidence, lost_events, unavailable_tables, write_page};
+pub use verdict::{bounds, verdicts};

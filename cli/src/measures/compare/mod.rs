@@ -21,11 +21,12 @@ mod series;
 #[cfg(test)]
 mod tests;
 mod uncertainty;
+mod verdict;
 
 pub use advice::{Advice, step_ids};
 pub use basis::Basis;
 pub use events::Event;
-pub use explanation::{ActivityChange, Estimate, Explanation, Profile, Timed, Verdict};
+pub use explanation::{ActivityChange, Estimate, Explanation, Profile};
 pub use gate::{Check, Decision, Gate, Limit};
 pub use interval::Relative;
 pub use latency::{Wait, WaitChange};
@@ -33,3 +34,4 @@ pub use pair::Timing;
 pub use rounds::{Figure, Rounds, Turn};
 pub use run::{Run, name_runs};
 pub use series::{Selection, Series};
+pub use verdict::{Timed, Verdict};

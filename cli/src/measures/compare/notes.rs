@@ -10,13 +10,14 @@ use super::run::Run;
 use super::uncertainty::Costs;
 use crate::format;
 use crate::measures::Unit;
-use crate::snapshot::{Activity, Severity};
+use crate::snapshot::{Activity, Nanos, Severity};
 
 /// Loads that differ by this factor batch differently.
 const UNLIKE_LOADS: f64 = 1.5;
 /// Operations whose sizes differ by this factor are not the same work.
 const UNLIKE_SIZES: f64 = 1.25;
 const MOST_UNNAMED: f64 = 0.05;
+const LEAST_UNCHARGED: f64 = 0.01;
 
 /// On how the runs were timed against each other.
 pub fn on_timing(pairs: &[Pair]) -> Option<String> {
@@ -25,7 +26,7 @@ pub fn on_timing(pairs: &[Pair]) -> Option<String> {
         "The runs were taken at different times, and one run of each cannot show how far runs \
          vary. For a real answer, and for throughput, alternate them: uringtop compare 'A' 'B'"
     } else {
-        "Tracing slows each run differently, so throughput is left to `uringtop compare`."
+        "Tracing slows each run differently. `uringtop compare` gives untraced CPU and throughput."
     };
     (!pairs.is_empty()).then(|| note.into())
 }
@@ -87,6 +88,12 @@ pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
             &|costs| Some(format!("{}/s", format::rate(costs.load()))),
         )
         .filter(|_| unlike(UNLIKE_LOADS, &|costs| costs.load())),
+        each("This kernel leaves interrupts out of CPU time: {}, on top of the cost.", &|costs| {
+            let rows = costs.run.total.activities.iter();
+            let seconds = rows.map(|row| row.uncharged_seconds).sum::<Nanos>().seconds();
+            let share = seconds / costs.units / costs.of(&|_| true);
+            (share >= LEAST_UNCHARGED).then(|| format::percent(share))
+        }),
         each("No activity is known for {}.", &|costs| {
             let unnamed = costs.of(&|one| matches!(one, Activity::Other | Activity::Unsampled));
             let share = unnamed / costs.of(&|_| true);

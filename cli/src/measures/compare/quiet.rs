@@ -2,7 +2,7 @@
 //! only how that time is shared out, since probes slow each run differently.
 
 use super::basis::Basis;
-use super::explanation::{self, Estimate, Explanation, Profile, TurnCounts, TurnFigures, Verdict};
+use super::explanation::{self, Estimate, Explanation, Profile, TurnCounts, TurnFigures};
 use super::interval::Level;
 use super::notes;
 use super::pair::{Pair, Timing};
@@ -10,6 +10,7 @@ use super::parts::is_own;
 use super::rounds::{Figure, Rounds, Turns};
 use super::run::Run;
 use super::uncertainty::{Chosen, Costs};
+use super::verdict::Verdict;
 use crate::measures::Unit;
 use crate::snapshot::{Activity, Nanos};
 
@@ -30,8 +31,6 @@ impl Explanation {
         };
         let is_counted = traced.iter().all(|run| work(run).is_some());
         for run in &mut traced {
-            // A server that is started anew for each turn is still one service.
-            run.services = 1;
             run.requests = work(run).filter(|_| is_counted).map(|work| work * scale);
         }
         let has_quiet = rounds.turns.iter().any(|turn| turn.recording.is_none());

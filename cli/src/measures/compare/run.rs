@@ -68,7 +68,6 @@ impl Run {
     }
 
     fn of(services: &[Service], steps: Vec<Step>, sum: &Snapshot, series: &Series) -> Self {
-        let counted = |service: &&Service| service.processes.iter().any(|one| series.counts(one));
         let processes = services.iter().flat_map(|service| service.processes.iter().copied());
         let processes: Vec<_> = processes.filter(|process| series.counts(process)).collect();
         let total = sum_of(&processes).into_owned();
@@ -79,7 +78,7 @@ impl Run {
             operations: Operations::of(&total, &period, &series.per),
             requests: None,
             processes: processes.len(),
-            services: services.iter().filter(counted).count(),
+            services: series.most_at_once,
             period,
             total,
             steps,

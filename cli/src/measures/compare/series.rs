@@ -62,6 +62,8 @@ pub struct Series {
     /// A step holds up to 2 to this power intervals, and the latest may take `room` more.
     joinings: u32,
     room: u64,
+    /// The most services in one interval. A command that is run again and again is only one.
+    pub(super) most_at_once: usize,
 }
 
 impl Series {
@@ -88,7 +90,10 @@ impl Series {
             }
         }
         let at = self.times.len() - 1;
-        for service in services(interval) {
+        let mut present = services(interval);
+        present.retain(|service| service.processes.iter().any(|one| self.counts(one)));
+        self.most_at_once = self.most_at_once.max(present.len());
+        for service in present {
             for process in &service.processes {
                 if !self.counts(process) {
                     continue;

@@ -1,5 +1,6 @@
 """One file as a header and a series of Snapshots."""
 
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -100,7 +101,7 @@ class Reader:
         except msgspec.ValidationError:
             pass
         except _BAD_JSON:
-            stops_short = text.startswith(b"{") or not text.endswith(b"\n")
+            stops_short = not text.endswith(b"\n") or _runs_out(text)
         version = (kind.version if kind.format == FORMAT else kind.schema) or 0
         if version > NEWEST_VERSION:
             raise InputError(
@@ -128,6 +129,15 @@ class Reader:
         except _BAD_JSON as error:
             raise InputError(f"line {number} is not a header ({error})") from None
         self._is_recognised, self._same_recorder = True, False
+
+
+def _runs_out(text: bytes) -> bool:
+    """Whether the JSON's only fault is that it ends too soon."""
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return isinstance(error, json.JSONDecodeError) and error.pos == len(error.doc)
+    return False
 
 
 def _repeats_a_field(text: bytes) -> bool:

@@ -177,6 +177,34 @@ fn unlike_loads_get_a_note() {
 }
 
 #[test]
+fn time_that_the_kernel_charged_to_nobody_gets_a_note() {
+    let more = |process: &mut Process| {
+        let uncharged_seconds = Nanos(85_000_000);
+        process.activities.add(Activities {
+            activity: NetSoftirq,
+            uncharged_seconds,
+            ..Default::default()
+        });
+    };
+    assert!(explain(&[Server { more, ..server() }]).notes[0].contains("20% in A"));
+}
+
+#[test]
+fn a_command_that_is_run_again_is_not_an_unrelated_service() {
+    let services = |pids: [&[u32]; 2]| {
+        let (mut sum, mut series) = (Snapshot::default(), Series::default());
+        for pids in pids {
+            let processes = pids.iter().map(|&pid| Process { pid, ..Process::default() }).collect();
+            let interval = Snapshot { processes, ..Snapshot::default() };
+            series.add(&interval);
+            sum.merge(&interval);
+        }
+        Run::whole(&sum, &series).services
+    };
+    assert_eq!([services([&[1], &[2]]), services([&[1], &[1, 2]])], [1, 2]);
+}
+
+#[test]
 fn without_samples_the_kernel_is_one_part() {
     let explanation = explain(&[server(), Server { sampled: false, ..server().with(Epoll, 4000) }]);
     assert_eq!(Vec::from_iter(explanation.runs[0].activities.keys()), [&User, &Other]);
