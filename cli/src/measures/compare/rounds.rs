@@ -59,9 +59,11 @@ pub enum Figure {
     P99,
 }
 
+/// A figure as an amount and its divisor.
+type Fraction = (f64, f64);
+
 impl Turn {
-    /// A figure as an amount and its divisor.
-    fn fraction(&self, name: &str) -> Option<(f64, f64)> {
+    fn fraction(&self, name: &str) -> Option<Fraction> {
         let (amount, divisor) = match name.parse() {
             Ok(Figure::Cpu) => (self.cpu_seconds?, self.work?),
             Ok(Figure::Throughput) => (self.work?, self.seconds?),
@@ -91,7 +93,7 @@ impl Turns<'_> {
     }
 
     /// A figure of `baseline` and of these, in the rounds where both have it.
-    fn pairs(&self, baseline: &Self, name: &str) -> (Vec<(f64, f64)>, Vec<(f64, f64)>) {
+    fn pairs(&self, baseline: &Self, name: &str) -> (Vec<Fraction>, Vec<Fraction>) {
         let pair = |(round, turn): (_, &&Turn)| {
             baseline.0.get(round)?.fraction(name).zip(turn.fraction(name))
         };
@@ -136,7 +138,7 @@ pub(super) struct Paired {
 }
 
 impl Paired {
-    fn of(before: &[(f64, f64)], after: &[(f64, f64)]) -> Option<Self> {
+    fn of(before: &[Fraction], after: &[Fraction]) -> Option<Self> {
         let rounds = before.len();
         let (before, after) = (Ratio::of(before)?, Ratio::of(after)?);
         let (ratio, spread) = (after.value / before.value, after.spread_against(&before));
