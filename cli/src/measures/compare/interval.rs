@@ -66,6 +66,16 @@ impl Ratio {
         if rounds < 2 { f64::INFINITY } else { between(rounds).max(between(rounds.min(BATCHES))) }
     }
 
+    /// For so few rounds that their spread is itself a guess: three imagined rounds, which alone
+    /// would give the `expected` margin, are pooled with them.
+    pub fn margin_pooled_with(&self, expected: f64) -> f64 {
+        const IMAGINED: usize = 3;
+        let seen = self.pulls.len().saturating_sub(1);
+        let squares = seen as f64 * (self.margin() / student(seen)).powi(2)
+            + IMAGINED as f64 * (expected / student(usize::MAX)).powi(2);
+        student(seen + IMAGINED) * (squares / (seen + IMAGINED) as f64).sqrt()
+    }
+
     /// Half the width of the interval of its logarithm's difference from that of `before`.
     pub fn spread_against(&self, before: &Self) -> f64 {
         self.times(1.0 / self.value).minus(&before.times(1.0 / before.value)).margin()

@@ -108,11 +108,12 @@ impl<'a> Pair<'a> {
         let scaled =
             |of: &dyn Fn(&Costs) -> f64| sides.map(|(it, cost)| of(it) * cost / it.of(&is_own));
         let (sampling, parts) = (scaled(&|it| it.of_sampling(chosen)), scaled(&|it| it.of(chosen)));
-        let varying = match self.by_round(chosen, |costs| costs.by_step(&is_own)) {
-            Some([ours, theirs]) => theirs.times(cost[1]).minus(&ours.times(cost[0])).margin(),
-            None => PLACEMENT * (parts[0] + parts[1]) / 2.0,
+        let sampling = sampling[0].hypot(sampling[1]);
+        let expected = sampling.hypot(PLACEMENT * (parts[0] + parts[1]) / 2.0);
+        let Some([ours, theirs]) = self.by_round(chosen, |costs| costs.by_step(&is_own)) else {
+            return expected;
         };
-        varying.max(sampling[0].hypot(sampling[1]))
+        theirs.times(cost[1]).minus(&ours.times(cost[0])).margin_pooled_with(expected).max(sampling)
     }
 
     /// Each run's time in some activities, over a `divisor` that is given for each of its steps.
