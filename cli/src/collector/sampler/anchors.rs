@@ -87,10 +87,11 @@ pub fn with_our_programs(ranges: &[Range], programs: &[ops::Range<u64>]) -> Vec<
 fn ranges_in(mut listing: impl BufRead) -> io::Result<Vec<Range>> {
     let matcher = Matcher::new();
     let (mut image, mut loaded, mut line) = (Vec::new(), Vec::new(), String::new());
-    let mut last_anchored = 0;
+    let (mut last_anchored, mut last_of_image) = (0, None);
     while listing.read_line(&mut line)? > 0 {
         if let Some((start, name, is_loaded)) = function_in(&line) {
             let range = Range { start, anchor: matcher.find(name) };
+            last_of_image = if is_loaded { last_of_image } else { Some(start) };
             if is_loaded {
                 loaded.push(range);
             } else if range.anchor.is_some() || start != last_anchored {
@@ -100,6 +101,7 @@ fn ranges_in(mut listing: impl BufRead) -> io::Result<Vec<Range>> {
         }
         line.clear();
     }
+    image.extend(last_of_image.map(unknown_after));
     // Of two names for one address, the anchor comes last and wins.
     loaded.sort_unstable_by_key(|range| (range.start, range.anchor.is_some()));
     let mut ranges = Vec::new();
@@ -113,12 +115,16 @@ fn with_ends(functions: &[Range]) -> Vec<Range> {
     let mut ranges = Vec::new();
     for (index, &function) in functions.iter().enumerate() {
         extend(&mut ranges, function);
-        let end = function.start.saturating_add(LONGEST_FUNCTION);
-        if functions.get(index + 1).is_none_or(|next| next.start > end) {
-            extend(&mut ranges, Range { start: end, anchor: Some(UNKNOWN_CODE) });
+        let gap = unknown_after(function.start);
+        if functions.get(index + 1).is_none_or(|next| next.start > gap.start) {
+            extend(&mut ranges, gap);
         }
     }
     ranges
+}
+
+fn unknown_after(function: u64) -> Range {
+    Range { start: function.saturating_add(LONGEST_FUNCTION), anchor: Some(UNKNOWN_CODE) }
 }
 
 /// Appends a range, unless it only continues the last one.
@@ -232,8 +238,12 @@ mod tests {
     fn neighbours_merge_and_an_alias_does_not_end_an_anchor() {
         let listing = "10 T first\n20 T tcp_sendmsg\n28 t __pfx_udp_sendmsg\n30 T udp_sendmsg\n\
                        30 t alias\n38 d data\n40 t alias\n40 t do_futex.isra.0\n50 T last\n";
-        let expected =
-            [(0x20, Some(Activity::NetSend)), (0x40, Some(Activity::Lock)), (0x50, None)];
+        let expected = [
+            (0x20, Some(Activity::NetSend)),
+            (0x40, Some(Activity::Lock)),
+            (0x50, None),
+            (0x50 + LONGEST_FUNCTION, Some(UNKNOWN_CODE.0)),
+        ];
         assert_eq!(activities(listing), expected);
     }
 
@@ -248,6 +258,7 @@ mod tests {
             (0x200 + LONGEST_FUNCTION, Some(Activity::Bpf)),
             (0x900000, Some(Activity::Lock)),
             (0x900010, None),
+            (0x900010 + LONGEST_FUNCTION, Some(UNKNOWN_CODE.0)),
         ];
         assert_eq!(activities(listing), expected);
     }

@@ -148,7 +148,7 @@ pub const RULES: &[(Activity, Reach, &str)] = &[
         kprobe_ftrace_handler kprobe_int3_handler"),
     // A trampoline can call the very function that it hooks.
     (Bpf, OwnCode, "bpf_trampoline_* ftrace_regs_call*"),
-    (Bpf, Stranded, "etext einittext"),
+    (Bpf, Callees, "sys_bpf"),
     (Tracing, Dispatch, "bpf_trace_* traceiter_* probestub_* trace_syscall_enter trace_syscall_exit"),
     (Syscall, SlowPath, "syscall_trace_enter syscall_trace_exit syscall_exit_work"),
 ];
