@@ -75,6 +75,10 @@ def test_both_models_are_credited_with_the_clients_requests_and_the_folder_tells
     assert (epoll["model"], uring["model"]) == ("epoll", "io_uring")
     assert "epoll" in epoll["activities"] and "epoll" not in uring["activities"]
     assert json.loads(run("explain", "out", "--json").stdout) == answer
+    for recording in Path("out").glob("1-epoll/*/recording.jsonl.zst"):
+        report = json.loads(run("report", recording, "--json").stdout)
+        reasons = {row["reason"] for each in report["processes"] for row in each["switches"]}
+        assert "epoll_wait" in reasons and "signal" not in reasons
 
 
 def test_a_load_of_fixed_time_is_counted_as_its_client_counts():
@@ -107,6 +111,18 @@ def test_commands_on_a_disk_are_credited_with_the_same_work_under_both_models(fi
     assert answer["unit"] == "operation" and answer["verdicts"][0]["rounds"] == 10
     for engine in engines:
         assert max(turn["work"] for turn in quiet_turns(engine)) == pytest.approx(8 << 20, rel=0.02)
+
+
+def test_commands_of_fixed_time_that_no_counter_follows_are_traced_without_their_start_up(fio):
+    keys = {"direct": 0, "invalidate": 0, "time_based": 1, "runtime": "300ms", "ioengine": "psync"}
+    commands = [shlex.join(map(str, fio(**keys, bs=size))) for size in ("4k", "256k")]
+    commands = [f"sleep 0.3; {command}" for command in commands]
+    arguments = (*commands, *NAMES, *BRIEF, "-o", "out", "--json")
+    with Background(URINGTOP, "compare", *arguments) as uringtop:
+        uringtop.wait_until(lambda: len(quiet_turns("new")) >= 2, "two rounds")
+        answer = json.loads(uringtop.stop(status=130).stdout)
+    assert "every round was traced" in " ".join(answer["notes"])
+    assert statistics.median(turn["seconds"] for turn in quiet_turns("old")) < 0.6
 
 
 @pytest.mark.parametrize(

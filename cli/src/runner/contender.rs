@@ -79,12 +79,18 @@ impl<'a> Contender<'a> {
         let served = || server.map_or(0.0, Tree::cpu_seconds);
         let (served_before, machine_before) = (served(), machine_cpu_seconds());
         let mut meter = Meter::begin(gauge, self.tree(), self.port)?;
-        server.filter(|_| self.pauses).map(Tree::resume);
+        // The probes would take a pause for a stall, so a traced turn pauses only after its end.
+        let pauses = tracer.is_none();
+        if pauses {
+            self.wake();
+        }
         self.load.start(&self.order("load", &self.variant.load))?;
         let exit = self.await_success(&mut meter, tracer)?;
         let machine = machine_cpu_seconds() - machine_before;
         self.longest = Some(exit.seconds.max(self.longest.unwrap_or(0.0)));
-        self.rest()?;
+        if pauses {
+            self.rest()?;
+        }
         self.check_server(Duration::ZERO)?;
         let served = served() - served_before;
         Ok(Load {
@@ -117,7 +123,11 @@ impl<'a> Contender<'a> {
         }
     }
 
-    fn rest(&self) -> Result<()> {
+    pub fn wake(&self) {
+        self.server.iter().filter(|_| self.pauses).for_each(|server| server.tree().resume());
+    }
+
+    pub fn rest(&self) -> Result<()> {
         self.server.iter().filter(|_| self.pauses).try_for_each(|server| server.tree().pause())
     }
 
@@ -147,14 +157,11 @@ impl<'a> Contender<'a> {
             let (source, due) = meter.next_look();
             let sources = Vec::from_iter(shells.chain(source));
             let time = due.map_or(end, |due| due.min(end)).duration_since(Instant::now());
-            let time = tracer.as_ref().map_or(time, |_| time.min(Tracer::TIDY_EVERY));
+            let time = tracer.as_ref().map_or(time, |_| time.min(Tracer::STEP));
             sleep(&sources, time, self.plan.deadline)?;
             meter.look()?;
             if let Some(tracer) = &mut tracer {
-                tracer.tidy()?;
-                if meter.is_disk_busy() && tracer.start_up.is_none() {
-                    tracer.start_up = Some(tracer.take(self.tree())?);
-                }
+                tracer.look(self.tree(), meter.is_disk_busy())?;
             }
         }
     }

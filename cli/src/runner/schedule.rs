@@ -12,15 +12,14 @@ use super::contender::{Contender, Load};
 use super::halt::{self, Halt};
 use super::process::{Tree, User, keeper};
 use super::progress::Progress;
-use super::tracer::{RECORDING, Tracer, WITHOUT_START_UP};
+use super::tracer::{self, RECORDING, Tracer, WITHOUT_START_UP};
 use super::work::Gauge;
 use crate::measures::compare::{Rounds, Turn};
-use crate::measures::{Operations, sum_of};
 
 /// A server's traced turn repeats a shorter load, to give the sampler enough to see.
 const TRACED_TURN: Duration = Duration::from_millis(600);
-/// A process is reaped just before its last context switch.
-const TIME_FOR_LAST_SWITCH: Duration = Duration::from_millis(10);
+/// For a server to go back to its wait, and for a process that was reaped to make its last switch.
+const TIME_TO_SETTLE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,6 +44,17 @@ pub struct Score {
     pub work: f64,
     pub seconds: f64,
     pub cpu_seconds: f64,
+}
+
+impl std::ops::Add for Score {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            work: self.work + other.work,
+            seconds: self.seconds + other.seconds,
+            cpu_seconds: self.cpu_seconds + other.cpu_seconds,
+        }
+    }
 }
 
 /// Says what each load achieved, and keeps the results. An error about a slot fails its variant.
@@ -287,7 +297,9 @@ impl Game<'_> {
         }
         match slot.kind {
             Kind::Traced => self.attach(slot.variant, &self.plan.variants[slot.variant].probes)?,
-            Kind::Counted => self.attach(slot.variant, &["syscalls".into(), "uring".into()])?,
+            Kind::Counted => {
+                self.attach(slot.variant, &["syscalls", "uring", "cpu"].map(String::from))?
+            }
             Kind::WarmUp | Kind::Quiet => self.tracer = None,
         }
         let begun = Instant::now();
@@ -338,18 +350,16 @@ impl Game<'_> {
         let (plan, variant) = (self.plan, &self.plan.variants[slot.variant]);
         let contender = self.up[slot.variant].as_mut().expect("it has started");
         if let Some(tracer) = &mut self.tracer {
-            tracer.take(contender.tree())?; // What came before the turn is no part of it.
-            tracer.start_up = None;
+            contender.wake();
+            std::thread::sleep(TIME_TO_SETTLE);
+            tracer.begin_turn(contender.tree(), slot.kind == Kind::Counted)?;
         }
         let repeats = self.tracer.is_some() && variant.server.is_some() && !plan.restart;
         let (begun, mut sum) = (Instant::now(), Score::default());
         loop {
             let gauge = self.scorer.before_load(slot, contender.port, &contender.logs)?;
             let load = contender.run_load(gauge, self.tracer.as_mut())?;
-            let score = self.scorer.after_load(slot, load, &contender.logs)?;
-            sum.work += score.work;
-            sum.seconds += score.seconds;
-            sum.cpu_seconds += score.cpu_seconds;
+            sum = sum + self.scorer.after_load(slot, load, &contender.logs)?;
             if !repeats || begun.elapsed() >= TRACED_TURN {
                 break;
             }
@@ -357,28 +367,22 @@ impl Game<'_> {
         let Some(tracer) = &mut self.tracer else {
             return self.scorer.after_turn(slot, None).map(|()| (sum, None));
         };
-        std::thread::sleep(TIME_FOR_LAST_SWITCH);
-        let rest = tracer.take(contender.tree())?;
-        let whole = tracer.start_up.take().map(|mut whole| {
-            whole.merge(&rest);
-            whole
-        });
-        let operations = [whole.as_ref().unwrap_or(&rest), &rest].map(|part| {
-            let total = sum_of(&Vec::from_iter(&part.processes));
-            Operations::of(&total, part, &[]).count.unwrap_or(0) as f64
-        });
-        if slot.kind == Kind::Counted {
-            return Ok((Score { work: operations[0], ..sum }, None));
+        std::thread::sleep(TIME_TO_SETTLE);
+        let parts = tracer.end_turn(contender.tree())?;
+        contender.rest()?;
+        if let Some(counted) = tracer.counted() {
+            return Ok((counted, None));
         }
         let (folder, mut labels) = (variant.folder.join(run_folder(slot)), plan.labels.clone());
         labels.insert("variant".into(), variant.name.as_str().into());
         labels.insert("repeat".into(), slot.round.to_string().as_str().into());
         User::make_folder(plan.user.as_ref(), &plan.folder.join(&folder))?;
-        for (part, name) in whole.iter().chain([&rest]).zip([RECORDING, WITHOUT_START_UP]) {
+        for (part, name) in parts.iter().zip([RECORDING, WITHOUT_START_UP]) {
             let path = plan.folder.join(&folder).join(name);
             tracer.save(part, &path, labels.clone())?;
             User::give(plan.user.as_ref(), &path);
         }
+        let operations = [0, parts.len() - 1].map(|at| tracer::score(&parts[at]).work);
         self.scorer.after_turn(slot, Some(operations))?;
         Ok((sum, Some(folder.join(RECORDING))))
     }

@@ -227,8 +227,7 @@ impl Scorer for Counter<'_> {
         let own = &mut self.tallies[slot.variant];
         own.latest = Some(load.metered);
         if slot.kind == Kind::Quiet {
-            own.scored.seconds += score.seconds;
-            own.scored.cpu_seconds += score.cpu_seconds;
+            own.scored = own.scored + score;
             own.seconds += load.seconds;
             own.cpu_seconds += load.cpu_seconds;
             own.load_cpu_seconds += load.load_cpu_seconds.unwrap_or(0.0);
