@@ -144,7 +144,7 @@ def test_the_gate(order, options, status):
         (SERVER, "echo refused {port}; exit 7", "failed: load exited with status 7: refused"),
         (SERVER, "true {port}", "load sent nothing to its server's TCP port"),
         (SERVER, f"{LOAD}; echo '  Non-2xx or 3xx responses: 50'", "load reported errors: Non-2xx"),
-        (SERVER, "echo $$ >> pids; exec sleep 999 # {port}", "too few rounds fit in the time limit"),
+        (SERVER, "echo $$ >> pids; exec sleep 999 # {port}", "too few rounds fit in the time"),
     ],
     ids=["exits", "missing", "deaf", "load fails", "load misses", "load complains", "load hangs"],
 )  # fmt: skip
