@@ -9,6 +9,7 @@ RUN = ROOT / "scripts/run"
 BUILD_PATIENCE = 1800
 
 
+@pytest.mark.alone
 def test_without_arguments_it_compares_three_servers_and_advises_the_naive_one():
     need_root()
     with Background(RUN) as demo:
