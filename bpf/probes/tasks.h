@@ -121,12 +121,9 @@ int BPF_PROG(on_exec, struct task_struct *task)
 
 // The walk reads names before the collector reads counts. Without this record, what a process does
 // just after an exec could be listed under its old name.
-SEC("tp_btf/task_rename")
-int BPF_PROG(on_rename, struct task_struct *task, const char *name)
+// Not inlined, since on 6.1 the stack has no room for this and leave_pool() at once.
+static __noinline int rename_process(struct task_struct *task, const char *name)
 {
-    note_rename(task);
-    if (task->pid != task->tgid)
-        return 0;
     struct tracked_task *leader = tracked_task_of(task);
 
     if (!leader && options.target == TARGET_COMM && is_target_name(name)) {
@@ -141,6 +138,13 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
     write_quota(ADDRESS(task), &record.quota);
     send_record(&record, sizeof(record));
     return 0;
+}
+
+SEC("tp_btf/task_rename")
+int BPF_PROG(on_rename, struct task_struct *task, const char *name)
+{
+    note_rename(task);
+    return task->pid == task->tgid ? rename_process(task, name) : 0;
 }
 
 SEC("tp_btf/sched_process_exit")

@@ -52,6 +52,15 @@ def mass_wakeup(outcome, path):
     assert outcome.snapshot["lost"]["requests"] == 0
 
 
+OTHER_OPTIONS = "uringtop stat --json -d 0.1 --comm absent --budget 100 --check-buffers"
+
+
+@scenario("other-options", "getppid n=1", where=in_guests, after=OTHER_OPTIONS)
+def other_options_load(outcome):
+    """The verifier sees only the code that the options leave."""
+    assert all("--exact" in why for why in outcome.truth["unavailable"].values())
+
+
 CPU = "/sys/devices/system/cpu/cpu1/online"
 
 
