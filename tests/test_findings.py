@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -21,9 +22,11 @@ EXPECTED = {
     "cq-overflow": ({"critical"}, {"overflows": 480, "completions": 640, "cq_entries": 16}),
     "op-errors": ({"warn"}, {"op": "read", "errno": "EBADF", "errors": 30}),
     "stuck-requests": ({"warn"}, {"op": "openat", "path": "worker", "in_flight": 1}),
+    "pile-up": ({"warn"}, {"op": "recv", "in_flight": 1500, "cq_entries": 64}),
     "phantom-iowait": ({"info"}, {"disk_seconds": 0}),
     "uring-refused": ({"warn"}, {"errno": "EPERM", "refusals": 1, "model": "epoll"}),
     "ring-unused": ({"warn"}, {"rings": 1}),
+    "ring-churn": ({"warn"}, {"rings": 60, "replaced": 59, "requests": 60}),
     "epoll-busy-loop": ({"warn"}, {"empty_share": 1}),
     "loop-stall": ({"warn"}, {"call": "epoll", "stalls": 1}),
     "loop-saturated": ({"info"}, {"pool": "pathology"}),
@@ -55,9 +58,11 @@ MEASURED = {
     "cq-overflow": ("completions", "count", {}, 160),
     "op-errors": ("errors", "count", {}, 90),
     "stuck-requests": ("pending", "oldest_seconds", {"op": "recv"}, 2),
+    "pile-up": ("pending", "count", {"op": "recv"}, 1500),
     "phantom-iowait": ("switches", "iowait_seconds", {"reason": "uring_wait"}, 1e-6),
     "uring-refused": ("refusals", "count", {"errno": "EINVAL"}, 1),
     "ring-unused": ("syscalls", "count", {"name": "pread64"}, 5000),
+    "ring-churn": ("rings", "requests", {}, 60),
     "epoll-busy-loop": ("waits", "empty", {"call": "epoll"}, 20),
     "loop-stall": ("waits", "waiting", {}, 101),
     "loop-saturated": ("pools", "seconds", {"event_loop": True}, 0.004),
@@ -155,6 +160,51 @@ def test_separate_submit_and_wait_calls_are_named(pathology):
     found = finding(pathology("no-batching", "split=1"), "no-batching")
     assert found["evidence"]["enters_per_operation"] == pytest.approx(2, abs=0.01)
     assert "io_uring_submit_and_wait" in found["advice"]
+
+
+@pytest.mark.parametrize(
+    ("name", "evidence", "measured"),
+    [
+        ("no-batching", {"call": "aio", "enters_per_operation": 2}, 5000),
+        ("op-errors", {"op": "aio_read", "errno": "EINVAL", "errors": 30}, 30),
+    ],
+)
+def test_linux_aio_is_judged_as_a_ring_is(pathology, name, evidence, measured):
+    found = finding(pathology(name, "aio=1"), name)
+    assert found["severity"] == "warn" and found["evidence"].items() >= evidence.items()
+    submitted = ("waits", "submitted", {"call": "aio"}, measured)
+    assert_not_raised(pathology(name, "aio=1", "near=1"), name, submitted)
+
+
+def test_pollers_that_carry_nothing_get_no_advice_on_tuning(pathology):
+    snapshot = pathology("ring-unused", "pollers=1")
+    found = finding(snapshot, "ring-unused")
+    assert found["severity"] == "warn" and "60 rings have carried nothing" in found["summary"]
+    assert snapshot.finding_ids() <= {"ring-unused", "cpu-contention"}
+    assert not any("SQPOLL" in found["advice"] for found in snapshot["findings"])
+
+
+@pytest.mark.parametrize("name", ["postgres", "edb-postgres"])
+def test_a_name_excuses_nothing_unless_it_is_expected(scratch, name):
+    need_root()
+    command = ["--", shutil.copy(workload("pathology"), scratch / name), "no-batching"]
+    saved = scratch / "stat.json"
+    run("stat", "--json", "-o", saved, "--fail-on", "warn", *command, status=3)
+    run("report", saved, "--fail-on", "warn", "--expect", "no-batching:nginx", status=3)
+    expecting = ["--fail-on", "warn", "--expect", f"op-errors,no-batching:{name}"]
+    assert f"[info, expected] no-batching: {name}" in run("report", saved, *expecting).stdout
+    run("--batch", *expecting, *command)
+
+
+def test_an_expected_finding_trips_no_gate_and_no_alert():
+    need_root()
+    command = [workload("pathology"), "op-errors"]
+    run("stat", "--fail-on", "info", "--expect", "op-errors", "--", *command)
+    assert "no-batching" in run("stat", "--expect", "nobatching", status=2).stderr
+    with Shell() as shell, Exporter("-p", shell.pid, "--expect", "op-errors") as exporter:
+        shell.run(*command)
+        page = exporter.scrape_until(lambda page: page.total("findings", id="op-errors"), "it")
+    assert not page.total("findings", severity="warn")
 
 
 def test_an_exit_with_receives_armed_is_no_overflow(pathology):

@@ -6,6 +6,12 @@ import pytest
 
 from harness import Netty, Postgres, Snapshot, Uringtop, Valkey, need_root, run
 
+# As docs/findings.md lists them.
+POSTGRES_HABITS = (
+    "no-batching,loop-stall,cqes-unreaped,socket-unread,slow-submit,submit-faults,fault-bound,"
+    "hidden-cpu,worker-punts,ring-unused"
+)
+
 
 @pytest.fixture
 def judged(tmp_path):
@@ -13,9 +19,9 @@ def judged(tmp_path):
     need_root()
     path = tmp_path / "healthy.jsonl.zst"
 
-    def check():
-        total = Snapshot.parse(run("report", "--json", path).stdout)
-        intervals = Snapshot.parse_lines(run("replay", "--json", path).stdout)
+    def check(*options):
+        total = Snapshot.parse(run("report", "--json", *options, path).stdout)
+        intervals = Snapshot.parse_lines(run("replay", "--json", *options, path).stdout)
         assert intervals
         findings = [found for period in [total, *intervals] for found in period["findings"]]
         assert [found for found in findings if found["severity"] != "info"] == []
@@ -56,7 +62,7 @@ def test_postgres(judged, scratch, io_method):
             postgres.sql(
                 *[scan, scattered] * 10, "select count(*) from generate_series(1, 1e6)", ""
             )
-    service = judged().together(comm="postgres")
+    service = judged("--expect", POSTGRES_HABITS).together(comm="postgres")
     assert service.total("syscalls", name="recvfrom") >= 4000
     assert (service.total("requests") > 100) == (io_method == "io_uring")
 

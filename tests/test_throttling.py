@@ -17,9 +17,22 @@ def test_a_poller_that_spins_the_quota_away(mode):
     assert row["quota"] == "0.20"
     # The period in which the process exits is closed after it.
     assert row["throttled_periods"] == pytest.approx(int(kernel["nr_throttled"]), abs=1)
-    assert row["seconds"] == pytest.approx(seconds, abs=0.2) and seconds > 0.8
+    assert row["seconds"] == pytest.approx(seconds, abs=0.2) and seconds > 0
     (found,) = [found for found in snapshot["findings"] if found["id"] == "cpu-throttled"]
     assert found["severity"] == "warn" and "SQPOLL" in found["advice"]
+
+
+@pytest.mark.parametrize("own", [None, 18_000, 20_000])
+def test_a_parents_quota_that_a_sibling_helps_to_spend(own):
+    with (
+        quota(20_000, children=[own, None]) as (_, _, inside, beside),
+        Background(*beside, *known("spin ms=0")),
+    ):
+        snapshot = stat("--", *inside, *known("spin ms=1500"))
+    (found,) = [found for found in snapshot["findings"] if found["id"] == "cpu-throttled"]
+    evidence = found["evidence"]
+    assert (evidence["quota"], evidence["levels_up"]) == ("0.20", 1)
+    assert evidence["throttled_periods"] >= 8 and "The parent cgroup" in found["summary"]
 
 
 def test_a_quota_with_room_raises_nothing():

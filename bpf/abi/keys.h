@@ -85,6 +85,7 @@ enum backlog_kind {
     BACKLOG_DEFERRED,
     BACKLOG_UNREAPED,
     BACKLOG_CLOSED,
+    BACKLOG_PILED,
     BACKLOG_UNREAD,
 };
 

@@ -20,6 +20,7 @@ enum limit {
     CGROUP_BYTES = 512,
     NAME_BYTES = 256,
     MAX_CGROUP_DEPTH = 24,
+    MAX_QUOTAS = 4,
 } EXPORT(limit);
 
 struct cell {
@@ -51,6 +52,9 @@ enum feature_bit {
     USES_POLL_FIRST = 1 << 8,
     USES_FIXED_BUFFER = 4 << 8,
     USES_BUNDLE = 16 << 8,
+    // These take bits that those flags leave free.
+    USES_EXACT_RECEIVE = 2 << 8,
+    USES_SKIP_WITHOUT_DATA = 8 << 8,
 } EXPORT(feature_bit);
 
 enum loss {
@@ -100,6 +104,7 @@ struct read_mostly {
     __u8 stopped; // enum stop: the probes then find no thread and no request
     __u8 any_iopoll;
     __u8 any_spilled;
+    __u8 any_recv_zc;
     __u8 sees_interrupts;
 } read_mostly CACHE_LINE;
 

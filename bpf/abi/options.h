@@ -10,12 +10,14 @@ enum syscall_kind {
     SYSCALL_URING_SETUP,
     SYSCALL_URING_REGISTER,
     SYSCALL_UNMAP,
+    SYSCALL_EPOLL_CTL,
     // From here on they can be operations,
     SYSCALL_CONNECT,
     SYSCALL_ACCEPT_OR_SYNC,
     // from here on their result is an amount of data,
     SYSCALL_SEND,
     SYSCALL_ON_FILE, // why it sleeps depends on the file in its first argument
+    SYSCALL_READ,    // likewise, and its third argument is its buffer's size, as recv's is
     SYSCALL_RECV,
     SYSCALL_RECVMSG,
     // and from here on that amount is in messages.
@@ -40,6 +42,7 @@ enum op_trait {
     OP_RECEIVES = 4096,     // has recv's flags
     OP_SOCKET_FLAGS = 8192, // begins with an io_sr_msg
     OP_VECTORED = 16384,
+    OP_COMMAND = 32768,
 } EXPORT(op_trait);
 
 enum target {

@@ -8,10 +8,16 @@ enum record {
     RECORD_RENAME
 } EXPORT(record);
 
-// The counters of the tightest CPU quota over a process. All zero if it has none.
+// The counters of one cgroup's CPU quota.
 struct quota {
-    __u64 id, quota_ns, period_ns, throttled_ns;
-    __u32 periods, throttled_periods;
+    __u64 id, quota_ns, throttled_ns;
+    __u32 period_ns, periods, throttled_periods;
+    __u32 levels_up; // from the process's own cgroup
+};
+
+// Those over a process, the nearest first. The rest are zero.
+struct quotas {
+    struct quota each[MAX_QUOTAS];
 };
 
 // Every record begins with its kind and its size in bytes.
@@ -20,7 +26,7 @@ struct process_record {
     __u16 size;
     __u32 process;
     __u64 started_ns;
-    struct quota quota;
+    struct quotas quota;
     __u32 pid;
     __u32 ppid;
     __u32 peak_threads[ROLES];
@@ -62,7 +68,7 @@ struct rename_record {
     __u16 size;
     __u32 process;
     __u8 comm[16];
-    struct quota quota; // a container's process joins its cgroup just before it execs
+    struct quotas quota; // a container's process joins its cgroup just before it execs
 } EXPORT(rename_record);
 
 enum registration {
@@ -74,6 +80,17 @@ enum registration {
     REGISTERED_NAPI = 32,
 } EXPORT(registration);
 
+// What the probes saw of a queue in which an entry can take two slots.
+struct slot_use {
+    __u32 entries, slots;
+};
+
+enum queue {
+    QUEUE_SQ,
+    QUEUE_CQ,
+    QUEUES
+};
+
 struct ring_record {
     __u16 kind;
     __u16 size;
@@ -84,10 +101,14 @@ struct ring_record {
     __u32 cq_entries;
     __u32 poller;
     __u32 registered; // enum registration
+    __u16 is_shared;
+    __u16 was_seen_made;
+    __u32 descriptor; // only if it was seen made
     __u32 unused;
     // Under --budget, the ring's own counts since it was first seen.
-    __u32 is_last; // they will not be read again
-    __u64 submitted, completed;
+    __u32 is_last;              // they will not be read again
+    __u64 submitted, completed; // in slots
+    struct slot_use slot_use[QUEUES];
 };
 
 // What an inspection found waiting, and since when.
@@ -101,6 +122,12 @@ struct ring {
     __u64 fingerprint; // tells this ring from whatever takes its memory later
     __u32 first_sq_head, first_cq_tail;
     struct ring_record record;
+    __u32 first_user; // a thread's id
+    __u32 last_slot[QUEUES];
+
+    // For probes/multishots.h: where the CQ's tail was at the last look, and in which window.
+    __u32 scanned_tail;
+    __u64 scanned_window;
 
     // For probes/backlog.h.
     struct sighting sightings[BACKLOG_CLOSED + 1];

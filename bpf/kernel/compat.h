@@ -266,7 +266,20 @@ static __always_inline __u64 file_references(__u64 file)
     return peek_pointer(file + bpf_core_field_offset(struct file___before_6_13, f_count));
 }
 
+// Sockets
+
+// From 6.7 an MPTCP connection counts what it has received and what was read.
+static __always_inline bool can_follow_mptcp(void)
+{
+    return bpf_core_field_exists(struct mptcp_sock, bytes_consumed);
+}
+
 // io_uring
+
+static __always_inline bool has_recv_zc(void)
+{
+    return bpf_core_type_exists(struct io_recvzc);
+}
 
 static __always_inline struct task_struct *submitter_of(struct io_kiocb *request)
 {

@@ -59,11 +59,14 @@ enum {
 #define ECANCELED 125
 #define SIGNAL_GROUP_EXIT 0x4
 #define MSG_PEEK 2
+#define MSG_WAITALL 0x100
 #define MSG_ERRQUEUE 0x2000
 #define IOCB_OPCODE_OFFSET 16
+#define IOCB_CMD_PREAD 0
 #define IOCB_CMD_FSYNC 2
 #define IOCB_CMD_FDSYNC 3
 #define IOCB_CMD_POLL 5
+#define IOCB_CMD_PREADV 7
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
 #define S_IFBLK 0060000
@@ -72,6 +75,11 @@ enum {
 #define ANON_INODE_FS_MAGIC 0x09041934
 #define EPOLL_READINESS 0x3c7 // IN, PRI, OUT, and their NORM and BAND forms
 #define EPOLLONESHOT (1U << 30)
+#define EPOLLET (1U << 31)
+#define EPOLL_CTL_MOD 3
+#define SOCK_STREAM 1
+#define IPPROTO_TCP 6
+#define IPPROTO_MPTCP 262
 #define IOCB_HIPRI 1
 #define IOCB_DIRECT (1 << 17)
 #define IOCB_WAITQ (1 << 19)
@@ -82,8 +90,10 @@ enum {
 #define IORING_SETUP_IOPOLL 1
 #define IORING_SETUP_SQPOLL 2
 #define IORING_SETUP_SQE128 (1 << 10)
+#define IORING_SETUP_CQE32 (1 << 11)
 #define IORING_SETUP_DEFER_TASKRUN (1 << 13)
 #define IORING_SETUP_HYBRID_IOPOLL (1 << 17)
+#define IORING_SETUP_CQE_MIXED (1 << 18)
 #define IORING_SETUP_SQE_MIXED (1 << 19)
 #define IORING_SETUP_SQ_REWIND (1 << 20)
 #define IORING_SQ_CQ_OVERFLOW 2
@@ -91,11 +101,14 @@ enum {
 #define IORING_ENTER_REGISTERED_RING 16
 #define IORING_CQE_F_MORE 2
 #define IORING_CQE_F_NOTIF 8
+#define IORING_CQE_F_32 (1 << 15)
+#define IORING_OP_RECV_ZC 58
 #define IORING_TIMEOUT_MULTISHOT (1 << 6)
 #define IORING_UNREGISTER_BUFFERS 1
 #define IORING_REGISTER_BUFFERS_UPDATE 16
 #define IORING_REGISTER_RING_FDS 20
 #define IORING_REGISTER_NAPI 27
+#define IORING_REGISTER_RESIZE_RINGS 33
 #define IORING_REGISTER_USE_REGISTERED_RING (1U << 31)
 #define TCP_ESTABLISHED 1
 #define REGISTERED_RINGS 16
@@ -196,6 +209,7 @@ struct pt_regs {
 #endif
 
 struct cgroup_subsys_state {
+    struct cgroup *cgroup;
     __u64 serial_nr;
 };
 
@@ -409,6 +423,7 @@ struct socket_wq {
     struct wait_queue_head wait;
 };
 struct socket {
+    struct sock *sk;
     struct socket_wq wq;
 };
 struct sock_common {
@@ -416,13 +431,25 @@ struct sock_common {
 };
 struct sock {
     struct sock_common __sk_common;
+    __u16 sk_type, sk_protocol;
     struct socket *sk_socket;
+};
+struct inet_connection_sock {
+    const struct tcp_ulp_ops *icsk_ulp_ops;
+    void *icsk_ulp_data;
+};
+struct mptcp_subflow_context {
+    struct sock *conn;
+};
+struct mptcp_sock {
+    __u64 bytes_received, bytes_consumed;
 };
 struct tcp_sock {
     __u32 rcv_nxt, copied_seq, snd_una, snd_sml, snd_nxt, write_seq;
     __u32 snd_wnd, snd_cwnd, packets_out, mss_cache;
     __u64 tcp_mstamp;
     __u8 nonagle : 4;
+    bool is_mptcp;
 };
 struct sk_buff {
     char cb[48];
@@ -461,16 +488,17 @@ struct io_uring {
     __u32 head;
     __u32 tail;
 };
+struct io_uring_cqe {
+    __u64 user_data;
+    __s32 res;
+    __u32 flags;
+};
 struct io_rings {
     struct io_uring sq;
     struct io_uring cq;
     __u32 cq_ring_mask, cq_ring_entries;
     atomic_t sq_flags;
-};
-struct io_uring_cqe {
-    __u64 user_data;
-    __s32 res;
-    __u32 flags;
+    struct io_uring_cqe cqes[];
 };
 struct io_cqe {
     __u64 user_data;
@@ -521,6 +549,11 @@ struct io_uring_task {
 };
 struct io_poll {
     unsigned int events;
+    struct wait_queue_entry wait;
+};
+struct io_async_msghdr {
+    int namelen;
+    unsigned long controllen;
 };
 struct io_rw {
     __u64 addr;
@@ -532,6 +565,9 @@ struct io_sr_msg {
     __u16 flags;
     unsigned int msg_flags;
     struct io_kiocb *notif;
+};
+struct io_recvzc {
+    struct file *file;
 };
 struct io_timeout_data {
     __u32 flags;
@@ -584,6 +620,7 @@ struct io_kiocb {
     struct io_rsrc_node *file_node;
     struct hlist_node hash_node;
     void *async_data;
+    struct async_poll *apoll; // begins with an io_poll
     struct io_wq_work work;
 };
 

@@ -80,31 +80,57 @@ __noinline __u32 write_cgroup(__u64 task, struct process_record *record)
     return *length;
 }
 
-__noinline int write_quota(__u64 task, struct quota *tightest)
+// On cgroup v2 a task's own cgroup lies below its scheduler group, if it has no cpu controller.
+static __always_inline __u32 own_level(__u64 task, __u64 group)
+{
+    __u64 set = PEEK(struct task_struct, task, cgroups);
+    __u64 own = PEEK(struct css_set, set, dfl_cgrp);
+    __u64 scheduled = PEEK(struct task_group, group, css.cgroup);
+
+    if (PEEK(struct cgroup, own, root) != PEEK(struct cgroup, scheduled, root))
+        own = scheduled;
+    return PEEK(struct cgroup, own, level);
+}
+
+// Of more quotas than there are places, the last place goes to the one that has throttled most.
+__noinline int add_quota(__u64 group, __u32 own_level, struct quotas *quotas)
 {
     const __u64 unlimited = ~0ULL;
-    __u64 least_share = unlimited;
 
-    if (!tightest || !has_cpu_quotas())
+    if (!quotas)
+        return 0;
+    __u64 quota = PEEK(struct task_group, group, cfs_bandwidth.quota);
+    __u64 cgroup = PEEK(struct task_group, group, css.cgroup);
+    __u32 throttled = PEEK(struct task_group, group, cfs_bandwidth.nr_throttled);
+    struct quota *place = quotas->each;
+
+    for (int taken = 1; taken < MAX_QUOTAS && place->id; taken++)
+        place++;
+    if (quota == unlimited || (place->id && throttled <= place->throttled_periods))
+        return 0;
+    *place = (struct quota){
+        .id = PEEK(struct task_group, group, css.serial_nr),
+        .quota_ns = quota,
+        .period_ns = PEEK(struct task_group, group, cfs_bandwidth.period),
+        .throttled_ns = PEEK(struct task_group, group, cfs_bandwidth.throttled_time),
+        .periods = PEEK(struct task_group, group, cfs_bandwidth.nr_periods),
+        .throttled_periods = throttled,
+        .levels_up = own_level - PEEK(struct cgroup, cgroup, level),
+    };
+    return 0;
+}
+
+// Any quota can be the one that throttles: a parent's is shared with the task's siblings.
+__noinline int write_quota(__u64 task, struct quotas *quotas)
+{
+    if (!quotas || !has_cpu_quotas())
         return 0;
     __u64 group = PEEK(struct task_struct, task, sched_task_group);
+    __u32 level = own_level(task, group);
 
-    __builtin_memset(tightest, 0, sizeof(*tightest));
+    __builtin_memset(quotas, 0, sizeof(*quotas));
     for (int depth = 0; group && depth < MAX_CGROUP_DEPTH; depth++) {
-        __u64 quota = PEEK(struct task_group, group, cfs_bandwidth.quota);
-        __u64 period = PEEK(struct task_group, group, cfs_bandwidth.period);
-
-        if (quota != unlimited && period && quota * 1024 / period < least_share) {
-            least_share = quota * 1024 / period;
-            *tightest = (struct quota){
-                .id = PEEK(struct task_group, group, css.serial_nr),
-                .quota_ns = quota,
-                .period_ns = period,
-                .throttled_ns = PEEK(struct task_group, group, cfs_bandwidth.throttled_time),
-                .periods = PEEK(struct task_group, group, cfs_bandwidth.nr_periods),
-                .throttled_periods = PEEK(struct task_group, group, cfs_bandwidth.nr_throttled),
-            };
-        }
+        add_quota(group, level, quotas);
         group = PEEK(struct task_group, group, parent);
     }
     return 0;

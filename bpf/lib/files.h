@@ -61,6 +61,23 @@ __noinline int kind_of_file(__u64 file)
     return kind_of_file_inline(file);
 }
 
+static __always_inline bool is_on_file(enum syscall_kind kind)
+{
+    return kind == SYSCALL_ON_FILE || kind == SYSCALL_READ;
+}
+
+// Only there does a short read mean that nothing is left. Datagrams come one to a read, and a read
+// of a Unix socket, a pipe or kernel TLS can stop at a boundary.
+__noinline int is_plain_tcp(__u64 file)
+{
+    __u64 socket = PEEK(struct file, file, private_data);
+    __u64 sock = PEEK(struct socket, socket, sk);
+
+    return kind_of_file(file) == FILE_SOCKET && PEEK(struct sock, sock, sk_type) == SOCK_STREAM &&
+           PEEK(struct sock, sock, sk_protocol) == IPPROTO_TCP &&
+           !PEEK(struct inet_connection_sock, sock, icsk_ulp_ops);
+}
+
 // An eventfd or timerfd passes 8 bytes, and a signalfd 128 for each signal. They only wake a loop,
 // and this spares most other results the look at the file.
 static __always_inline bool could_be_notification(long result)

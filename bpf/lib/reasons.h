@@ -70,7 +70,7 @@ static __always_inline enum reason why_asleep(struct task_struct *task, struct t
     __u32 slot = syscall_slot(task, number);
     enum reason reason = options.syscall_reasons[slot];
 
-    if (options.syscall_kinds[slot] == SYSCALL_ON_FILE)
+    if (is_on_file(options.syscall_kinds[slot]))
         return reason_to_wait_on(file_at(task, FIRST_ARGUMENT(task, regs)), uninterruptible);
     if (uninterruptible && reason != REASON_DISK && reason != REASON_CHILD)
         return REASON_LOCK;

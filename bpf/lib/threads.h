@@ -30,6 +30,7 @@ struct thread {
     __u8 syscall_kind;
     __u8 in_call;
     __u8 wants_events;
+    __u8 short_read;    // names the descriptor, if its last read was short; see operations.h
     __u16 loop;         // zero until it has waited in one; see loops.h
     __u16 call_base;    // what `call_clock` was at its entry
     __u32 run_delay;    // the low half of the task's, when it last left its CPU

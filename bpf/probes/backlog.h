@@ -15,6 +15,8 @@ DERIVED_COUNTER(backlog, backlog, KEYS(enum backlog_kind what : 8), VALUES(count
 // A look cannot be preempted, so the nth ring gets an nth of these steps, and at least a few.
 #define STEPS_FOR_ALL_RINGS 65536
 #define FEWEST_STEPS 16
+// This many waiting on one file are a crowd.
+#define CROWD 16
 // With more unread, a reader is likely holding its peer back on purpose.
 #define MOST_UNREAD_BYTES 16384
 
@@ -90,9 +92,24 @@ __noinline int holds_closed_socket(__u64 request)
     return holders == references;
 }
 
+__noinline int waits_in_a_crowd(__u64 request)
+{
+    bool is_poll = options.op_traits[(__u8)PEEK(struct io_kiocb, request, opcode)] & OP_POLL_ADD;
+    __u64 poll = is_poll ? request : PEEK(struct io_kiocb, request, apoll);
+    __u64 own = poll + bpf_core_field_offset(struct io_poll, wait.entry), node = own;
+
+    // The list is a circle, with the queue's head in it.
+    for (int step = 0; step < CROWD; step++) {
+        node = peek_pointer(node);
+        if (!node || node == own)
+            return false;
+    }
+    return true;
+}
+
 struct poll_walk {
     __u64 table, node, witness;
-    __u32 bucket, buckets_left, inspected, held;
+    __u32 bucket, buckets_left, inspected, held, crowded;
 };
 
 __noinline int visit_next_poll(struct poll_walk *walk)
@@ -113,6 +130,7 @@ __noinline int visit_next_poll(struct poll_walk *walk)
     __u64 request = CONTAINER(struct io_kiocb, walk->node, hash_node);
 
     walk->node = peek_pointer(walk->node);
+    walk->crowded += waits_in_a_crowd(request);
     if (holds_closed_socket(request)) {
         walk->held++;
         // The oldest comes last in its bucket.
@@ -159,6 +177,11 @@ static __always_inline void inspect_polls(__u64 address, struct ring *ring, __u3
         ring->witness = walk.witness;
     note_backlog(seen, ring->record.process, BACKLOG_CLOSED, inode_number(ring->witness),
                  walk.held ?: remains);
+    // A server may keep a few accepts or receives waiting on one socket, beside its connections'.
+    // So many need no second look.
+    if (walk.crowded > MOST_INSPECTED / 2)
+        COUNT(backlog, .process = ring->record.process, .what = BACKLOG_PILED,
+              .count = walk.crowded);
 }
 
 static long inspect_ring(void *map, __u64 *key, struct ring *ring, __u32 *rings_seen)
@@ -195,13 +218,12 @@ static long inspect_socket(__u32 index, void *unused)
 
     if (!process)
         return 0;
-    if (PEEK(struct tcp_sock, socket, copied_seq) != read ||
-        !PEEK(struct sock, socket, sk_socket)) {
+    if (read_seq(socket) != read || !PEEK(struct sock, socket, sk_socket)) {
         watch->process = 0;
         return 0;
     }
     // A FIN takes a sequence number too, so only an established socket is judged.
-    if ((__u32)PEEK(struct tcp_sock, socket, rcv_nxt) - read - 1 >= MOST_UNREAD_BYTES ||
+    if (received_seq(socket) - read - 1 >= MOST_UNREAD_BYTES ||
         PEEK(struct sock, socket, __sk_common.skc_state) != TCP_ESTABLISHED)
         return 0;
     __u32 since = watch->unread_jiffies;

@@ -27,6 +27,7 @@ struct completion {
     int result;
     __u32 flags;
     __u32 overflowed;
+    __u32 header_bytes; // of the result
 };
 
 // Whether a positive result only woke the event loop, or left the data where it was.
@@ -34,7 +35,7 @@ static __always_inline bool moved_no_data(__u64 request, __u16 traits, int resul
 {
     if (traits & OP_RECEIVES)
         return PEEK(struct io_sr_msg, request, msg_flags) & NOT_CONSUMING;
-    return RARELY(could_be_notification(result)) &&
+    return result && RARELY(could_be_notification(result)) &&
            kind_of_file(PEEK(struct io_kiocb, request, file)) == FILE_ANON;
 }
 
@@ -60,9 +61,17 @@ static __always_inline void count_completion(struct completion *cqe, __u64 reque
     __u64 bytes = 0;
 
     if (traits & OP_MOVES_BYTES && result >= 0) {
-        is_empty = !result || moved_no_data(request, traits, result);
-        bytes = is_empty ? 0 : result;
+        bytes = moved_no_data(request, traits, result) ? 0 : excess(result, cqe->header_bytes);
+        is_empty = !bytes;
+    } else if (RARELY(traits & OP_COMMAND) && !failed) {
+        is_empty = is_control_command(PEEK(struct io_kiocb, request, file));
     }
+    // Its submission was not taken for an operation, so there is none to take back.
+    if (RARELY(skip_failed) && carries_no_data(request))
+        skip_failed = false;
+    if (options.has_budget && !cqe->overflowed &&
+        RARELY(PEEK(struct io_ring_ctx, cqe->ring, flags) & IORING_SETUP_CQE_MIXED))
+        note_slot_use(cqe->ring, QUEUE_CQ, PEEK(struct io_ring_ctx, cqe->ring, cached_cq_tail));
     if (cqe->overflowed)
         COUNT(overflows, .process = process, .op = op, .path = path, .is_empty = is_empty,
               .skip_failed = skip_failed,
@@ -134,10 +143,12 @@ static __always_inline int complete(struct completion *cqe)
     bool is_last = request;
 
     if (!request && cqe->flags & IORING_CQE_F_MORE) {
-        struct multishot_key key = {cqe->ring, cqe->user_data};
-        __u64 *multishot = bpf_map_lookup_elem(&multishots, &key);
+        struct multishot *multishot = find_multishot(cqe->ring, cqe->user_data);
 
-        request = multishot ? *multishot : 0;
+        if (multishot) {
+            request = multishot->request;
+            cqe->header_bytes = multishot->header_bytes;
+        }
     }
     struct inflight *inflight = request ? find_inflight(request) : NULL;
 
@@ -145,6 +156,8 @@ static __always_inline int complete(struct completion *cqe)
         count_untracked_cqe(cqe);
         return 0;
     }
+    if (is_last && RARELY(inflight->flags & INFLIGHT_MULTISHOT))
+        cqe->header_bytes = end_multishot(cqe->ring, cqe->user_data);
     enum request_path path = path_of(cqe->ring, request, inflight, cqe->result);
 
     count_completion(cqe, request, inflight->process, inflight->op, path,
@@ -161,9 +174,7 @@ static __always_inline int complete(struct completion *cqe)
     if (options.check_buffers && inflight->flags & INFLIGHT_CHECKED)
         tell_buffers_ended(request, inflight->process);
     // The age of a multishot request is no latency.
-    if (RARELY(inflight->flags & INFLIGHT_MULTISHOT))
-        bpf_map_delete_elem(&multishots, &(struct multishot_key){cqe->ring, cqe->user_data});
-    else if (inflight->submitted_ns)
+    if (inflight->submitted_ns && !(inflight->flags & INFLIGHT_MULTISHOT))
         COUNT_DURATION(latency, bpf_ktime_get_ns() - inflight->submitted_ns,
                        1 << inflight->weight_shift, .process = inflight->process,
                        .op = inflight->op, .path = path);
@@ -232,7 +243,7 @@ int BPF_PROG(on_broken_link, struct io_kiocb *failed, struct io_kiocb *request)
     bool asked_to_skip = !inflight || inflight->address & ADDRESS_EVICTABLE;
     struct thread *thread = asked_to_skip ? current_thread() : NULL;
 
-    if (thread)
+    if (thread && !carries_no_data(ADDRESS(request)))
         COUNT(cancelled_silently, .process = thread->process, .op = request->opcode,
               .path = PATH_OTHER, .skip_failed = 1);
     if (inflight && options.check_buffers)

@@ -9,6 +9,8 @@ COUNTER(operations, syscalls, KEYS(syscall_t name : 11), VALUES(count, empty, by
 COUNTER(datagrams, syscalls, KEYS(syscall_t name : 11), VALUES(count, extra_messages, bytes));
 COUNTER(aio_bytes, syscalls, KEYS(syscall_t name : 11), VALUES(bytes));
 COUNTER(aio_no_data, waits, KEYS(enum call call : 8), VALUES(no_data));
+DERIVED_COUNTER(aio_failures, aio_failures,
+                KEYS(__u32 is_read : 1; __u32 is_sync : 1; errno_t errno : 12), VALUES(count));
 
 static __always_inline bool can_be_operation(enum syscall_kind kind)
 {
@@ -17,7 +19,7 @@ static __always_inline bool can_be_operation(enum syscall_kind kind)
 
 // An array in the caller's memory, which the kernel has just read or written.
 struct user_array {
-    __u64 address, is_32_bit, bytes, no_data;
+    __u64 address, is_32_bit, bytes, no_data, process;
 };
 
 static __always_inline __u64 user_number(__u64 address, __u32 size)
@@ -52,6 +54,14 @@ static long add_aio_request(__u32 index, struct user_array *pointers)
     return 0;
 }
 
+__noinline int count_aio_failure(__u32 process, __u32 opcode, __u32 errno)
+{
+    COUNT(aio_failures, .process = process, .errno = errno, .count = 1,
+          .is_read = opcode == IOCB_CMD_PREAD || opcode == IOCB_CMD_PREADV,
+          .is_sync = opcode == IOCB_CMD_FSYNC || opcode == IOCB_CMD_FDSYNC);
+    return 0;
+}
+
 static long add_aio_event(__u32 index, struct user_array *events)
 {
     struct user_io_event event;
@@ -66,9 +76,13 @@ static long add_aio_event(__u32 index, struct user_array *events)
     // A poll was counted when it was submitted.
     if (opcode == IOCB_CMD_POLL)
         return 0;
+    bool is_sync = opcode == IOCB_CMD_FSYNC || opcode == IOCB_CMD_FDSYNC;
+
+    if (event.result < 0)
+        count_aio_failure(events->process, opcode, -event.result);
     if (event.result > 0)
         events->bytes += event.result;
-    else if (event.result < 0 || (opcode != IOCB_CMD_FSYNC && opcode != IOCB_CMD_FDSYNC))
+    else if (event.result < 0 || !is_sync)
         events->no_data++;
     return 0;
 }
@@ -91,7 +105,8 @@ __noinline int count_aio_results(__u32 process, __u32 count)
     __u32 slot = syscall_slot(task, syscall_number(regs));
     // From a start that it knows, the verifier would follow each count that the loop can reach.
     __u64 start = bpf_jiffies64();
-    struct user_array array = {.is_32_bit = slot >= SYSCALLS_PER_ABI, .no_data = start};
+    struct user_array array = {
+        .is_32_bit = slot >= SYSCALLS_PER_ABI, .no_data = start, .process = process};
 
     if (options.syscall_kinds[slot] == SYSCALL_AIO_SUBMIT) {
         array.address = THIRD_ARGUMENT(task, regs);
@@ -111,12 +126,35 @@ __noinline int count_aio_results(__u32 process, __u32 count)
 static __always_inline bool moved_data(struct task_struct *task, struct pt_regs *regs,
                                        enum syscall_kind kind, long result)
 {
-    if (kind == SYSCALL_ON_FILE)
+    if (is_on_file(kind))
         return !could_be_notification(result) ||
                kind_of_file(file_at(task, FIRST_ARGUMENT(task, regs))) != FILE_ANON;
     if (kind == SYSCALL_RECV || kind == SYSCALL_RECVMMSG)
         return !(FOURTH_ARGUMENT(task, regs) & NOT_CONSUMING);
     return kind != SYSCALL_RECVMSG || !(THIRD_ARGUMENT(task, regs) & NOT_CONSUMING);
+}
+
+// Whether this read only found, by EAGAIN, what the thread's last read had shown by being short.
+static __always_inline bool is_needless_read(struct task_struct *task, struct thread *thread,
+                                             struct pt_regs *regs, long result)
+{
+    __u32 fd = FIRST_ARGUMENT(task, regs);
+    __u8 mark = fd | 128, last = thread->short_read;
+
+    thread->short_read = result > 0 && (__u64)result < THIRD_ARGUMENT(task, regs) ? mark : 0;
+    return result == -EAGAIN && last == mark && is_plain_tcp(file_at(task, fd));
+}
+
+// Under EPOLLONESHOT or EPOLLET, a call that repeats the interest is what arms it again.
+__noinline int changes_level_triggered_interest(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct pt_regs *regs = user_registers(task);
+    __u32 events;
+
+    return (__u32)SECOND_ARGUMENT(task, regs) == EPOLL_CTL_MOD &&
+           !bpf_probe_read_user(&events, sizeof(events), (void *)FOURTH_ARGUMENT(task, regs)) &&
+           !(events & (EPOLLONESHOT | EPOLLET));
 }
 
 // For a call that succeeded.

@@ -17,8 +17,8 @@ __noinline __u32 read_registrations(__u64 address)
     return registrations_of(address);
 }
 
-// Zero if the table is full.
-__noinline __u32 ring_id(__u64 address, __u32 process)
+// Zero if the table is full. `descriptor` is negative unless the ring has just been made.
+__noinline __u32 add_ring(__u64 address, __u32 process, int descriptor)
 {
     struct ring *known = bpf_map_lookup_elem(&rings, &address);
 
@@ -41,6 +41,8 @@ __noinline __u32 ring_id(__u64 address, __u32 process)
         .cq_entries = PEEK(struct io_ring_ctx, address, cq_entries),
         .poller = poller_data ? visible_id(PEEK(struct io_sq_data, poller_data, thread)) : 0,
         .registered = read_registrations(address),
+        .was_seen_made = descriptor >= 0,
+        .descriptor = descriptor,
     };
     if (ring.record.flags & IORING_SETUP_IOPOLL && !read_mostly.any_iopoll)
         read_mostly.any_iopoll = true;
@@ -54,12 +56,67 @@ __noinline __u32 ring_id(__u64 address, __u32 process)
     return known ? known->record.id : 0;
 }
 
+static __always_inline __u32 ring_id(__u64 address, __u32 process)
+{
+    return add_ring(address, process, -1);
+}
+
+// Notes that the current thread uses the ring. Returns the ring's id, or zero if it is not known.
+__noinline __u32 note_user(__u64 address)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct ring *ring = bpf_map_lookup_elem(&rings, &address);
+
+    if (!ring)
+        return 0;
+    if (!(task->flags & PF_IO_WORKER) && !ring->record.is_shared) {
+        __u32 first = __sync_val_compare_and_swap(&ring->first_user, 0, task->pid);
+
+        if (first && first != (__u32)task->pid) {
+            ring->record.is_shared = true;
+            send_record(&ring->record, sizeof(ring->record));
+        }
+    }
+    return ring->record.id;
+}
+
+// For a thread that entered a ring without submitting. Its descriptor may not be a ring's.
+static __always_inline void note_waiter(struct thread *thread)
+{
+    __u32 id = note_user(thread->entered_ring);
+
+    if (id) {
+        thread->ring_address = thread->entered_ring;
+        thread->ring = id;
+    }
+}
+
+// Under a budget the ring's own counts give the amounts, and those are of slots. `position` is the
+// queue's, just after one entry. The step to it includes any slot that was skipped at a wrap.
+__noinline int note_slot_use(__u64 address, __u32 queue, __u32 position)
+{
+    const __u32 widest_step = 3;
+    struct ring *ring = bpf_map_lookup_elem(&rings, &address);
+
+    if (!ring || queue >= QUEUES)
+        return 0;
+    __u32 step = position - ring->last_slot[queue];
+
+    ring->last_slot[queue] = position;
+    if (step && step <= widest_step) {
+        ring->record.slot_use[queue].entries++;
+        ring->record.slot_use[queue].slots += step;
+    }
+    return 0;
+}
+
 static __always_inline __u32 cached_ring_id(struct thread *thread, __u64 address)
 {
     if (RARELY(thread->ring_address != address || thread->ring_epoch != read_mostly.ring_epoch)) {
         thread->ring_epoch = read_mostly.ring_epoch;
         thread->ring_address = address;
         thread->ring = ring_id(address, thread->process);
+        note_user(address);
     }
     return thread->ring;
 }
@@ -74,9 +131,24 @@ int BPF_PROG(on_new_ring, int fd, void *ring)
     bpf_map_delete_elem(&rings, &address);
     __sync_fetch_and_add(&read_mostly.ring_epoch, 1);
     forget_cq_watch(address);
-    if (thread)
-        ring_id(address, thread->process);
+    if (thread) {
+        add_ring(address, thread->process, fd);
+        note_user(address);
+    }
     return 0;
+}
+
+static __always_inline void note_size(__u64 address)
+{
+    struct ring *ring = bpf_map_lookup_elem(&rings, &address);
+
+    if (!ring)
+        return;
+    ring->record.sq_entries = PEEK(struct io_ring_ctx, address, sq_entries);
+    ring->record.cq_entries = PEEK(struct io_ring_ctx, address, cq_entries);
+    // The SQEs have moved, so what lay at the tail says nothing now.
+    ring->idle_sq_tail = ~0ULL;
+    send_record(&ring->record, sizeof(ring->record));
 }
 
 __noinline int note_registered(__u64 address, __u32 more)
@@ -97,8 +169,12 @@ int BPF_PROG(on_register, void *ring, __u32 opcode, __u32 files, __u32 buffers, 
                  : opcode == IORING_REGISTER_NAPI   ? REGISTERED_NAPI
                                                     : 0;
 
-    if (result >= 0)
-        note_registered(ADDRESS(ring), more | read_registrations(ADDRESS(ring)));
+    if (result < 0)
+        return 0;
+    if (opcode == IORING_REGISTER_RESIZE_RINGS)
+        note_size(ADDRESS(ring));
+    note_registered(ADDRESS(ring), more | read_registrations(ADDRESS(ring)));
+    note_user(ADDRESS(ring));
     return 0;
 }
 

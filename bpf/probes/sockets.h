@@ -1,4 +1,4 @@
-// How long data waits in a TCP socket: to be read, or to be let out by Nagle's algorithm.
+// How long data waits in a TCP or MPTCP socket: to be read, or to be let out by Nagle's algorithm.
 #pragma once
 
 #include "lib/delays.h"
@@ -36,6 +36,34 @@ static __always_inline struct socket_watch *claim_socket_watch(__u64 socket)
         return NULL;
     *watch = (struct socket_watch){.socket = socket};
     return watch;
+}
+
+static __always_inline bool is_mptcp(__u64 socket)
+{
+    return can_follow_mptcp() && RARELY(PEEK(struct sock, socket, sk_protocol) == IPPROTO_MPTCP);
+}
+
+// Where the stream has been read to, and where what has arrived ends.
+static __always_inline __u32 read_seq(__u64 socket)
+{
+    return is_mptcp(socket) ? PEEK(struct mptcp_sock, socket, bytes_consumed)
+                            : PEEK(struct tcp_sock, socket, copied_seq);
+}
+
+static __always_inline __u32 received_seq(__u64 socket)
+{
+    return is_mptcp(socket) ? PEEK(struct mptcp_sock, socket, bytes_received)
+                            : PEEK(struct tcp_sock, socket, rcv_nxt);
+}
+
+// The socket that the program reads, which for an MPTCP subflow is its connection.
+static __always_inline __u64 socket_read_for(__u64 socket)
+{
+    if (!can_follow_mptcp() || !RARELY(PEEK(struct tcp_sock, socket, is_mptcp)))
+        return socket;
+    __u64 subflow = PEEK(struct inet_connection_sock, socket, icsk_ulp_data);
+
+    return PEEK(struct mptcp_subflow_context, subflow, conn);
 }
 
 // For a segment that is about to be processed. The kernel's stamp is still that of the socket's
@@ -79,10 +107,14 @@ int BPF_PROG(on_segment, void *sock, void *buffer)
     __u32 seq = PEEK(struct tcp_skb_cb, segment, seq);
 
     if (seq == PEEK(struct tcp_skb_cb, segment, end_seq) ||
-        seq != PEEK(struct tcp_sock, socket, rcv_nxt) || !(watch = claim_socket_watch(socket)))
+        seq != PEEK(struct tcp_sock, socket, rcv_nxt))
         return 0;
-    __u32 read = PEEK(struct tcp_sock, socket, copied_seq);
+    socket = socket_read_for(socket);
+    if (!(watch = claim_socket_watch(socket)))
+        return 0;
+    __u32 read = read_seq(socket);
 
+    seq = received_seq(socket);
     if (is_in_window(watch->arrived_ns) && watch->arrived_seq - read < seq - read)
         return 0;
     watch->arrived_seq = seq;
@@ -90,20 +122,16 @@ int BPF_PROG(on_segment, void *sock, void *buffer)
     return 0;
 }
 
-// Runs after each piece that a receive copies, under every I/O model.
-SEC("tp_btf/tcp_rcv_space_adjust")
-int BPF_PROG(on_socket_read, void *sock)
+static __always_inline int note_read(__u64 socket, __u32 read)
 {
     // A stamp further behind is that of an earlier socket at this address.
     const __u32 longest_read = 1 << 26;
     struct thread *thread = first_thread_of(bpf_get_current_task_btf());
-    __u64 socket = ADDRESS(sock);
     struct socket_watch *watch = thread ? claim_socket_watch(socket) : socket_watch_of(socket);
 
     charge(COST_OF_DELAY);
     if (!watch || watch->socket != socket)
         return 0;
-    __u32 read = PEEK(struct tcp_sock, socket, copied_seq);
     __u64 arrived = watch->arrived_ns;
 
     watch->process = thread ? thread->process : 0;
@@ -115,4 +143,20 @@ int BPF_PROG(on_socket_read, void *sock)
     if (thread && is_in_window(arrived))
         count_delay(thread->process, STAGE_SOCKET, excess(bpf_ktime_get_ns(), arrived), 1);
     return 0;
+}
+
+// Runs after each piece that a receive copies, under every I/O model.
+SEC("tp_btf/tcp_rcv_space_adjust")
+int BPF_PROG(on_socket_read, void *sock)
+{
+    return note_read(ADDRESS(sock), PEEK(struct tcp_sock, ADDRESS(sock), copied_seq));
+}
+
+// MPTCP's receives do not pass that tracepoint.
+SEC("tp_btf/sock_recv_length")
+int BPF_PROG(on_mptcp_read, void *sock, int result)
+{
+    __u64 socket = ADDRESS(sock);
+
+    return result > 0 && is_mptcp(socket) ? note_read(socket, read_seq(socket)) : 0;
 }

@@ -5,7 +5,7 @@
 #include "lib/hooks.h"
 #include "lib/inflight.h"
 #include "lib/spinning.h"
-#include "rings.h"
+#include "multishots.h"
 
 // The detail is the ring. The cell holds a struct sampler, which begins with the count.
 DERIVED_COUNTER(requests, requests,
@@ -14,41 +14,6 @@ DERIVED_COUNTER(requests, requests,
 DERIVED_COUNTER(punts, punts,
                 KEYS(opcode_t op : 8; enum punt_reason reason : 8; __u32 file_kind : 8),
                 VALUES(count));
-
-// A multishot request's CQEs name no request, only its ring and user_data.
-struct multishot_key {
-    __u64 ring;
-    __u64 user_data;
-};
-
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, struct multishot_key);
-    __type(value, __u64);
-} multishots SEC(".maps");
-
-static __always_inline bool is_multishot(struct io_kiocb *request, __u16 traits)
-{
-    if (traits & OP_POLL_ADD)
-        return !(PEEK(struct io_poll, request, events) & EPOLLONESHOT);
-    if (traits & OP_TIMEOUT)
-        return PEEK(struct io_timeout_data, ADDRESS(READ_ONLY(request)->async_data), flags) &
-               IORING_TIMEOUT_MULTISHOT;
-    return request->flags & options.multishot_flags;
-}
-
-__noinline int remember_multishot(__u64 ring, __u64 user_data, __u64 request)
-{
-    struct multishot_key key = {ring, user_data};
-    __u64 *known = bpf_map_lookup_elem(&multishots, &key);
-
-    if (known)
-        *known = request;
-    else if (bpf_map_update_elem(&multishots, &key, &request, BPF_ANY))
-        lose(LOST_REQUESTS, 1);
-    return 0;
-}
 
 // A zero-copy send's second CQE comes from a request of its own, which is never submitted.
 __noinline int expect_notification(__u64 send, __u64 submitted_ns, __u32 process, __u32 ring,
@@ -69,6 +34,38 @@ __noinline int expect_notification(__u64 send, __u64 submitted_ns, __u32 process
     return 0;
 }
 
+// A request that has not been issued has not looked up its file yet.
+__noinline __u64 file_of_request(__u64 request)
+{
+    __u64 file = PEEK(struct io_kiocb, request, file);
+    __u32 fd = PEEK(struct io_kiocb, request, cqe.fd);
+
+    if (file)
+        return file;
+    if (PEEK(struct io_kiocb, request, flags) & REQ_F_FIXED_FILE)
+        return fixed_file_at(PEEK(struct io_kiocb, request, ctx), fd);
+    return file_at(bpf_get_current_task_btf(), fd);
+}
+
+// A command to a character device is its I/O, as NVMe's and ublk's are. To a socket or a block
+// device it is the likes of setsockopt or ioctl.
+static __always_inline bool is_control_command(__u64 file)
+{
+    return kind_of_file(file) != FILE_CHAR;
+}
+
+// Whether a request is no operation even if it succeeds. One that skips its CQE cannot show that.
+__noinline int carries_no_data(__u64 request)
+{
+    __u16 traits = options.op_traits[(__u8)PEEK(struct io_kiocb, request, opcode)];
+
+    if (traits & OP_COMMAND)
+        return is_control_command(file_of_request(request));
+    if (traits & OP_RECEIVES)
+        return !!(PEEK(struct io_sr_msg, request, msg_flags) & NOT_CONSUMING);
+    return traits & OP_READ_WRITE && kind_of_file(file_of_request(request)) == FILE_ANON;
+}
+
 // As bits of enum feature_bit.
 static __always_inline __u32 features_of(struct io_kiocb *request, struct io_ring_ctx *ring,
                                          __u16 traits)
@@ -78,6 +75,11 @@ static __always_inline __u32 features_of(struct io_kiocb *request, struct io_rin
     if (traits & OP_SOCKET_FLAGS)
         features |= PEEK(struct io_sr_msg, request, flags) << 8 &
                     (USES_POLL_FIRST | USES_FIXED_BUFFER | USES_BUNDLE);
+    if (traits & OP_RECEIVES &&
+        PEEK(struct io_sr_msg, request, msg_flags) & (MSG_WAITALL | NOT_CONSUMING))
+        features |= USES_EXACT_RECEIVE;
+    if (RARELY(features & USES_SKIP_CQE) && carries_no_data(ADDRESS(request)))
+        features |= USES_SKIP_WITHOUT_DATA;
     // The kernel sets this flag by itself too.
     if (RARELY(features & USES_ASYNC) &&
         (traits & (OP_ALWAYS_ASYNC | OP_SOMETIMES_ASYNC) || is_draining(ring)))
@@ -141,6 +143,8 @@ static __always_inline int submit(struct io_kiocb *request, bool prepared)
     thread->ring_flags = ring->flags;
     if (RARELY(thread->ring_flags & IORING_SETUP_IOPOLL))
         note_polled_submission(thread);
+    if (options.has_budget && RARELY(thread->ring_flags & IORING_SETUP_SQE_MIXED))
+        note_slot_use(ADDRESS(ring), QUEUE_SQ, ring->cached_sq_head);
     inflight = begin_inflight_from(home, address, skips_cqe);
     if (!inflight)
         return 0;
@@ -192,18 +196,6 @@ static __always_inline enum punt_reason why_punted(struct io_kiocb *request, __u
                                                                                  : PUNT_FORCED;
 }
 
-// A request that goes straight to a worker has not looked up its file yet.
-static __always_inline __u64 file_of_request(struct io_kiocb *request)
-{
-    __u64 file = ADDRESS(request->file);
-
-    if (file)
-        return file;
-    if (request->flags & REQ_F_FIXED_FILE)
-        return fixed_file_at(ADDRESS(request->ctx), request->cqe.fd);
-    return file_at(bpf_get_current_task_btf(), request->cqe.fd);
-}
-
 SEC("tp_btf/io_uring_queue_async_work")
 int BPF_PROG(on_punt, struct io_kiocb *request)
 {
@@ -222,7 +214,7 @@ int BPF_PROG(on_punt, struct io_kiocb *request)
     }
     __u8 op = request->opcode;
     __u16 traits = options.op_traits[op];
-    __u64 file = traits & OP_HAS_FILE ? file_of_request(READ_ONLY(request)) : 0;
+    __u64 file = traits & OP_HAS_FILE ? file_of_request(ADDRESS(request)) : 0;
     __u32 kind = kind_of_file(file), why = why_punted(request, traits, inflight_flags);
 
     COUNT(punts, .process = thread->process, .op = op, .reason = why, .file_kind = kind,
@@ -237,6 +229,8 @@ int BPF_PROG(on_poll_armed, struct io_kiocb *request)
     struct inflight *inflight = find_inflight(ADDRESS(request));
 
     if (inflight) {
+        if (RARELY(inflight->op == IORING_OP_RECV_ZC))
+            count_recv_zc(ADDRESS(request->ctx));
         drill_poll(inflight);
         inflight->polled = true;
     }

@@ -8,9 +8,11 @@
 #include "lib/reaping.h"
 #include "lib/spinning.h"
 #include "operations.h"
+#include "rings.h"
 
-COUNTER(syscalls, syscalls, KEYS(syscall_t name : 11), VALUES(count));
-DERIVED_COUNTER(syscall_errors, syscall_errors, KEYS(syscall_t name : 11; errno_t errno : 12),
+COUNTER(syscalls, syscalls, KEYS(syscall_t name : 11), VALUES(count, avoidable));
+DERIVED_COUNTER(syscall_errors, syscall_errors,
+                KEYS(syscall_t name : 11; errno_t errno : 12; __u32 is_avoidable : 1),
                 VALUES(count, errors, would_block));
 COUNTER(refusals, refusals, KEYS(errno_t errno : 12), VALUES(count));
 DERIVED_COUNTER(waits, waits,
@@ -135,6 +137,8 @@ static __always_inline void end_call(struct task_struct *task, struct thread *th
     if (kind == SYSCALL_URING_ENTER) {
         if (RARELY(!thread->entered_ring))
             look_up_ring(task, thread, regs);
+        if (options.track_rings && RARELY(thread->entered_ring != thread->ring_address))
+            note_waiter(thread);
         // With a poller the call returns the number that it was told, having submitted nothing.
         if (thread->entered_ring && !(thread->ring_flags & IORING_SETUP_SQPOLL))
             submitted = returned;
@@ -191,7 +195,8 @@ int BPF_PROG(on_syscall, struct pt_regs *regs, long number)
     thread->syscalls++;
     thread->syscall_kind = kind;
     if (!can_be_operation(kind))
-        COUNT(syscalls, .process = thread->process, .name = slot, .count = 1);
+        COUNT(syscalls, .process = thread->process, .name = slot, .count = 1,
+              .avoidable = RARELY(kind == SYSCALL_EPOLL_CTL) && changes_level_triggered_interest());
     watch_reaping(thread->entered_ring);
     if (options.check_buffers && (kind == SYSCALL_UNMAP || kind == SYSCALL_URING_REGISTER))
         tell_release(thread->process, kind == SYSCALL_UNMAP, thread->entered_ring);
@@ -211,6 +216,9 @@ static __always_inline void count_result(struct task_struct *task, struct thread
     // sigreturn restores the interrupted code's registers, so its result means nothing.
     if (number < 0)
         return;
+    bool is_avoidable = (kind == SYSCALL_READ || kind == SYSCALL_RECV) &&
+                        is_needless_read(task, thread, regs, result);
+
     if (!is_error(result)) {
         if (can_be_operation(kind))
             count_operation(task, thread->process, regs, slot, result);
@@ -218,8 +226,8 @@ static __always_inline void count_result(struct task_struct *task, struct thread
     }
     // seccomp refuses a call before sys_enter fires.
     COUNT(syscall_errors, .process = thread->process, .name = slot, .errno = -result,
-          .count = can_be_operation(kind) || !thread->in_syscall, .errors = 1,
-          .would_block = -result == (kind == SYSCALL_CONNECT ? EINPROGRESS : EAGAIN));
+          .is_avoidable = is_avoidable, .count = can_be_operation(kind) || !thread->in_syscall,
+          .errors = 1, .would_block = -result == (kind == SYSCALL_CONNECT ? EINPROGRESS : EAGAIN));
     if (kind == SYSCALL_URING_SETUP)
         COUNT(refusals, .process = thread->process, .errno = -result, .count = 1);
 }

@@ -119,6 +119,17 @@ int BPF_PROG(on_exec, struct task_struct *task)
     return 0;
 }
 
+// Apart from its caller, whose other calls leave no room on the stack for the record.
+__noinline int send_rename(__u64 task, __u32 process, __u64 name)
+{
+    struct rename_record record = {RECORD_RENAME, sizeof(record), process};
+
+    bpf_probe_read_kernel_str(record.comm, sizeof(record.comm), (void *)name);
+    write_quota(task, &record.quota);
+    send_record(&record, sizeof(record));
+    return 0;
+}
+
 // The walk reads names before the collector reads counts. Without this record, what a process does
 // just after an exec could be listed under its old name.
 // Not inlined, since on 6.1 the stack has no room for this and leave_pool() at once.
@@ -130,13 +141,8 @@ static __noinline int rename_process(struct task_struct *task, const char *name)
         track_running(task);
         leader = tracked_task_of(task);
     }
-    if (!leader)
-        return 0;
-    struct rename_record record = {RECORD_RENAME, sizeof(record), leader->thread.process};
-
-    bpf_probe_read_kernel_str(record.comm, sizeof(record.comm), name);
-    write_quota(ADDRESS(task), &record.quota);
-    send_record(&record, sizeof(record));
+    if (leader)
+        send_rename(ADDRESS(task), leader->thread.process, ADDRESS(name));
     return 0;
 }
 

@@ -16,4 +16,5 @@ pub mod render;
 pub mod runner;
 pub mod session;
 pub mod snapshot;
+pub mod stdio;
 pub mod view;

@@ -13,7 +13,11 @@ _FOLDER = Path(__file__).resolve().parents[2] / "lab/src/uringtop"
 _DEFINITIONS = json.loads((_FOLDER / "measures.json").read_text())
 COSTS: list[Definition] = _DEFINITIONS["costs"]
 NOISE_FLOOR: float = _DEFINITIONS["change"]["noise_floor"]
-_OPERATION = [_DEFINITIONS["operation"][way] for way in ("by_syscall", "by_ring")]
+# The variable `per` is never empty, so the terms that only `--per` fills are left out.
+_OPERATION = [
+    [term for term in _DEFINITIONS["operation"][way] if term["filters"][0]["values"]]
+    for way in ("by_syscall", "by_ring")
+]
 #: The syscalls and opcodes that count as operations, unless the variable `per` names others.
 OPERATION_NAMES = sorted(
     {name for terms in _OPERATION for term in terms for name in term["filters"][0]["values"]}

@@ -48,8 +48,20 @@ def new_cgroups(parents, path):
 
 
 @contextlib.contextmanager
-def quota(microseconds):
-    """Yields the command that runs another under it, and a reader of cpu.stat."""
+def _child(limit, microseconds):
+    name = str(uuid.uuid4())
+    if limit.name == "cpu.max":
+        limit.with_name("cgroup.subtree_control").write_text("+cpu")
+    with new_cgroups([limit.parent], name) as inside:
+        if microseconds:
+            (limit.parent / name / limit.name).write_text(str(microseconds))
+        yield inside
+
+
+@contextlib.contextmanager
+def quota(microseconds, children=()):
+    """Yields the command that runs another under it, and a reader of cpu.stat. Each of `children`
+    is the quota of a cgroup below it, or None, and adds its command to what is yielded."""
     need_root()
     name = f"uringtop-{uuid.uuid4()}"
     for parent in [*own_cgroups(1), *own_cgroups(2)]:
@@ -58,6 +70,8 @@ def quota(microseconds):
                 if limit.exists():
                     limit.write_text(str(microseconds))
                     lines = limit.with_name("cpu.stat").read_text
-                    yield inside, lambda lines=lines: dict(map(str.split, lines().splitlines()))
+                    with contextlib.ExitStack() as stack:
+                        below = [stack.enter_context(_child(limit, each)) for each in children]
+                        yield inside, lambda f=lines: dict(map(str.split, f().splitlines())), *below
                     return
     unavailable("no cgroup with the cpu controller can be made here")

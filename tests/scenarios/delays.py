@@ -1,6 +1,6 @@
 """A planted wait shows at its own stage, and each feature of a request in `usage`."""
 
-from .table import scenario
+from .table import scenario, since
 
 WAITS = 40
 STAGES = {"socket": ("epoll", "uring"), "runqueue": ("epoll", "uring"), "reap": ("uring",)}
@@ -30,6 +30,30 @@ for stage, models in STAGES.items():
     for model in models:
         arguments = f"delay stage={stage} model={model} ms=5 n={WAITS}"
         scenario(f"delay-{stage}-{model}", arguments, expect={"stage": stage})(planted_wait)
+for model in STAGES["socket"]:
+    scenario(
+        f"delay-mptcp-{model}",
+        f"delay stage=socket over=mptcp model={model} ms=5 n={WAITS}",
+        expect={"stage": "socket"},
+        where=since(6, 7),
+    )(planted_wait)
+
+
+@scenario("resized", "resized", where=since(6, 13))
+def resized(outcome):
+    [ring] = outcome.process.rows("rings")
+    assert (ring["sq_entries"], ring["cq_entries"], ring["requests"]) == (64, 128, 3)
+
+
+def is_shared(outcome, shared):
+    [ring] = outcome.process.rows("rings")
+    assert ring["shared"] == shared
+    assert outcome.process.total("requests", "exact") == (0 if shared else 10)
+
+
+for other, options in {"none": "waitall=1", "submits": "", "waits": ""}.items():
+    arguments = f"receives n=10 other={other} {options}"
+    scenario(f"other-thread-{other}", arguments, expect={"shared": other != "none"})(is_shared)
 
 
 @scenario("features", "features n=10")

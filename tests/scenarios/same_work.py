@@ -5,7 +5,7 @@ import json
 
 from harness import run
 
-from .table import scenario
+from .table import scenario, since
 
 
 @functools.cache
@@ -37,3 +37,26 @@ for model in ("blocking", "epoll", "uring", "poll", "multishot", "skip", "zeroco
 for model in ("blocking", "aio", "uring", "skip"):
     scenario(f"same-blocks-{model}", f"blocks model={model}", held=True)(counts_the_work)
 scenario("same-despite-nudges", "nudges", held=True)(counts_the_work)
+for model in ("read", "sendfile", "range", "splice", "uring"):
+    scenario(f"same-copies-{model}", f"copies model={model}", held=True)(counts_the_work)
+scenario("same-despite-commands", "commands", held=True, where=since(6, 7))(counts_the_work)
+
+
+def receives_5000_bytes(outcome, op):
+    """In 50 messages, and one more CQE for the stream's end."""
+    counts_the_work(outcome)
+    columns = ("count", "empty", "bytes")
+    assert [outcome.process.total("completions", name, op=op) for name in columns] == [51, 1, 5000]
+
+
+for name, arguments, op, where in [
+    ("framed", "framed", "recvmsg", since(6, 1)),
+    ("framed-before-attach", "framed early=1", "recvmsg", since(6, 1)),
+    (
+        "recv-zc",
+        "recv_zc",
+        "recv_zc",
+        lambda machine: machine.is_guest and machine.version >= (7, 1),
+    ),
+]:
+    scenario(name, arguments, held=True, expect={"op": op}, where=where)(receives_5000_bytes)

@@ -37,6 +37,10 @@ def everywhere(_):
     return True
 
 
+def since(*version):
+    return lambda machine: machine.version >= version
+
+
 def in_guests(machine):
     return machine.is_guest
 

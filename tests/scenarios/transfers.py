@@ -43,3 +43,20 @@ def aio_outcomes(outcome):
     outcomes(outcome, io_submit={"count": 20}, io_getevents={"count": 20, "bytes": 4000})
     [row] = outcome.process.rows("waits")
     assert row["submitted"] - row["no_data"] == outcome.truth["operations"] == 60
+
+
+def avoidable_calls(outcome, reads, changes):
+    total = outcome.process.total
+    assert total("syscalls", "would_block", name="recvfrom") == 20
+    assert total("syscalls", "avoidable", name="recvfrom") == reads
+    assert total("syscalls", "avoidable", name="epoll_ctl") == changes
+
+
+for name, options, reads, changes in [
+    ("tcp", "", 20, 20),
+    ("full-reads", "room=100 trigger=oneshot", 0, 0),
+    ("udp", "over=udp trigger=edge", 0, 0),
+    ("unix", "over=unix", 0, 20),
+]:
+    expected = {"reads": reads, "changes": changes}
+    scenario(f"avoidable-{name}", f"drains n=20 {options}", expect=expected)(avoidable_calls)

@@ -48,7 +48,7 @@ static void take_byte(bool from_socket)
 
 static void wait_in_socket(long n)
 {
-    open_loop("tcp");
+    open_loop(text("over"));
     begin();
     while (n--) {
         put_byte(channel[1]);
@@ -105,7 +105,7 @@ static void wait_in_cq(long n)
     URING(io_uring_get_events(ring));
 }
 
-SCENARIO(delay, "stage=socket model=uring ms=5 n=40 spin=0",
+SCENARIO(delay, "stage=socket model=uring ms=5 n=40 spin=0 over=tcp",
          "n waits of `ms` at one stage (socket, runqueue or reap), under epoll or uring. "
          "spin=1 spins through them instead of sleeping.")
 {

@@ -86,7 +86,7 @@ void run_batches_of(struct io_uring *ring, long count, long batch,
 void prepare_nop(struct io_uring_sqe *sqe, long index);
 /* Exits unless the two are equal. */
 void expect(long result, long expected, const char *what);
-/* Two connected ends of a "pipe", "unix", "tcp" or "udp" channel. Read from the first. */
+/* Two connected ends of a "pipe", "unix", "tcp", "mptcp" or "udp" channel. Read the first. */
 void open_channel(const char *kind, int ends[2]);
 void put_byte(int fd);
 void get_byte(int fd);

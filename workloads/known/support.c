@@ -91,11 +91,11 @@ void expect(long result, long expected, const char *what)
         errx(1, "%s gave %ld instead of %ld", what, result, expected);
 }
 
-static int bound_socket(int type, struct sockaddr_in *address)
+static int bound_socket(int type, int protocol, struct sockaddr_in *address)
 {
     socklen_t length = sizeof(*address);
     *address = (struct sockaddr_in){AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}};
-    int fd = SYS(socket(AF_INET, type, 0));
+    int fd = SYS(socket(AF_INET, type, protocol));
     SYS(bind(fd, address, length));
     SYS(getsockname(fd, address, &length));
     return fd;
@@ -110,20 +110,21 @@ void open_channel(const char *kind, int ends[2])
         SYS(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     } else if (!strcmp(kind, "udp")) {
         for (int i = 0; i < 2; i++)
-            ends[i] = bound_socket(SOCK_DGRAM, &addresses[i]);
+            ends[i] = bound_socket(SOCK_DGRAM, 0, &addresses[i]);
         for (int i = 0; i < 2; i++)
             SYS(connect(ends[i], &addresses[!i], sizeof(*addresses)));
-    } else if (!strcmp(kind, "tcp")) {
-        int listener = bound_socket(SOCK_STREAM, addresses), on = 1;
+    } else if (!strcmp(kind, "tcp") || !strcmp(kind, "mptcp")) {
+        int protocol = *kind == 'm' ? IPPROTO_MPTCP : 0;
+        int listener = bound_socket(SOCK_STREAM, protocol, addresses), on = 1;
         SYS(listen(listener, 1));
-        ends[1] = SYS(socket(AF_INET, SOCK_STREAM, 0));
+        ends[1] = SYS(socket(AF_INET, SOCK_STREAM, protocol));
         SYS(connect(ends[1], addresses, sizeof(*addresses)));
         ends[0] = SYS(accept(listener, NULL, NULL));
         for (int i = 0; i < 2; i++)
             SYS(setsockopt(ends[i], IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)));
         close(listener);
     } else {
-        errx(2, "over=%s: give pipe, unix, tcp or udp", kind);
+        errx(2, "over=%s: give pipe, unix, tcp, mptcp or udp", kind);
     }
 }
 

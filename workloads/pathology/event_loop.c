@@ -24,6 +24,14 @@ void no_batching(const struct run *run)
     long each = number_option(run->options, "each", 0);
     if (each)
         return bursts(run, each);
+    if (number_option(run->options, "aio", 0)) {
+        int file = scratch_file(run, 0);
+        REPEAT(run, 5000)
+        {
+            read_by_aio(file, 0, run->near ? 32 : 1);
+        }
+        return;
+    }
     struct io_uring *ring = new_ring(32, 0);
     bool split = number_option(run->options, "split", 0);
     REPEAT(run, 5000)

@@ -51,6 +51,8 @@ void expect_cqe(struct io_uring *ring, int result);
 void wait_in_vain(struct io_uring *ring, int timeout_ms);
 int scratch_file(const struct run *run, int flags);
 int scratch_file_of(const struct run *run, int flags, size_t size);
+/* Reads a block `count` times by Linux AIO, in one call. Returns the last read's result. */
+long read_by_aio(int file, long offset, unsigned count);
 int idle_socket(void);
 int stay_on_this_cpu(void);
 
@@ -86,10 +88,12 @@ void iopoll_not_polling(const struct run *run);
 void cq_overflow(const struct run *run);
 void op_errors(const struct run *run);
 void stuck_requests(const struct run *run);
+void pile_up(const struct run *run);
 
 /* setup.c */
 void uring_refused(const struct run *run);
 void ring_unused(const struct run *run);
+void ring_churn(const struct run *run);
 
 /* event_loop.c */
 void no_batching(const struct run *run);

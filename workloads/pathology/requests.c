@@ -1,6 +1,8 @@
 /* Scenarios for the findings about requests that overflow, fail or never end. */
 #include <limits.h>
 
+#include <sys/resource.h>
+
 #include "pathology.h"
 
 /* The exit cancels them all at once, when nobody is left to mind a full queue. */
@@ -94,6 +96,14 @@ void op_errors(const struct run *run)
         return starve_multishot(run);
     if (number_option(run->options, "skip", 0))
         return fail_rarely(run);
+    if (number_option(run->options, "aio", 0)) {
+        int file = scratch_file(run, O_DIRECT);
+        REPEAT(run, 30)
+        {
+            read_by_aio(file, !run->near, 1);
+        }
+        return;
+    }
     struct io_uring *ring = new_ring(4, 0);
     int closed = idle_socket();
     SYS(close(closed));
@@ -140,4 +150,22 @@ void stuck_requests(const struct run *run)
     }
     sleep_us(run->length_ns / 1000);
     SYS(unlink(fifo));
+}
+
+/* With `near`, as many receives wait, each on a socket of its own. */
+void pile_up(const struct run *run)
+{
+    static char byte;
+    struct io_uring *ring = new_ring(32, 0);
+    int socket = idle_socket();
+    struct rlimit files;
+    SYS(getrlimit(RLIMIT_NOFILE, &files));
+    SYS(setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}));
+    for (int i = 0; i < 1500; i++) {
+        struct io_uring_sqe *sqe = next_sqe(ring);
+        io_uring_prep_recv(sqe, run->near ? idle_socket() : socket, &byte, 1, 0);
+        sqe->user_data = i;
+    }
+    URING(io_uring_submit(ring));
+    wait_in_vain(ring, length_ms(run));
 }

@@ -41,8 +41,31 @@ void uring_refused(const struct run *run)
     }
 }
 
+void ring_churn(const struct run *run)
+{
+    struct io_uring ring;
+    for (int turn = 0; turn < 60; turn++) {
+        URING(io_uring_queue_init(8, &ring, 0));
+        run_nops(&ring, 1);
+        /* As a server with a ring for each of its threads does, this one keeps them all. */
+        if (!run->near)
+            io_uring_queue_exit(&ring);
+    }
+}
+
+static void start_pollers_in_vain(void)
+{
+    struct io_uring ring;
+    for (int turn = 0; turn < 60; turn++) {
+        URING(io_uring_queue_init(8, &ring, IORING_SETUP_SQPOLL));
+        io_uring_queue_exit(&ring);
+    }
+}
+
 void ring_unused(const struct run *run)
 {
+    if (number_option(run->options, "pollers", 0))
+        return start_pollers_in_vain();
     struct io_uring *ring = new_ring(8, 0);
     int file = scratch_file(run, 0);
     char *buffer = page_aligned(BLOCK);

@@ -174,13 +174,16 @@ void loop_saturated(const struct run *run)
     }
 }
 
+/* Spins for a millisecond before each job, which is a write. */
 static void *await_jobs(void *argument)
 {
     const struct run *run = argument;
+    int sink = SYS(open("/dev/null", O_WRONLY));
     SYS(prctl(PR_SET_NAME, "io_thd_1"));
     REPEAT(run, run->near ? 4u : 200u)
     {
         compute(1000000);
+        SYS(write(sink, "x", 1));
         if (run->near)
             sleep_us(50000);
     }
@@ -189,5 +192,10 @@ static void *await_jobs(void *argument)
 
 void thread_spin(const struct run *run)
 {
-    pthread_join(start_thread(await_jobs, run), NULL);
+    pthread_t helper = start_thread(await_jobs, run);
+    epoll = SYS(epoll_create1(0));
+    while (pthread_tryjoin_np(helper, NULL)) {
+        wait_in_epoll(1, 1);
+        compute(1000000);
+    }
 }

@@ -1,7 +1,9 @@
 /* Rings, files and sockets for the scenarios. They all last until the program exits. */
 #include <limits.h>
+#include <linux/aio_abi.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "pathology.h"
 
@@ -123,6 +125,27 @@ int stay_on_this_cpu(void)
     CPU_SET(cpu, &one);
     SYS(sched_setaffinity(0, sizeof(one), &one));
     return cpu;
+}
+
+long read_by_aio(int file, long offset, unsigned count)
+{
+    static aio_context_t context;
+    static char *buffer;
+    struct iocb *list[count];
+    struct io_event events[count];
+    if (!context) {
+        SYS(syscall(SYS_io_setup, FILE_BLOCKS, &context));
+        buffer = page_aligned(BLOCK);
+    }
+    struct iocb read = {.aio_fildes = file,
+                        .aio_buf = (uintptr_t)buffer,
+                        .aio_nbytes = BLOCK,
+                        .aio_offset = offset};
+    for (unsigned i = 0; i < count; i++)
+        list[i] = &read;
+    long taken = SYS(syscall(SYS_io_submit, context, (long)count, list));
+    SYS(syscall(SYS_io_getevents, context, taken, taken, events, NULL));
+    return events[taken - 1].res;
 }
 
 int idle_socket(void)

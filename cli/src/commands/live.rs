@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::args::{ProbeArgs, TargetArgs, parse_duration, parse_interval};
+use crate::findings::Expected;
 use crate::output::{Gate, OutputArgs, ignore_closed_pipe, say};
 use crate::session::{Progress, Schedule, Session, Unwatched};
 use crate::view::{self, Capture, Ending, Feed, Source};
@@ -93,7 +94,7 @@ fn show_view(args: &Args, schedule: Schedule) -> Result<u8> {
         per: args.output.per.names.clone(),
     };
     let gate = &mut output.gate;
-    let mut live = Live { session, gate };
+    let mut live = Live { session, gate, expected: &args.output.expected };
     let viewed = view::run(&mut live, options);
     let ending = live.session.finish();
     drop(capture);
@@ -125,6 +126,7 @@ fn describe(target: &TargetArgs, pids: &[u32]) -> String {
 struct Live<'a> {
     session: Session,
     gate: &'a mut Gate,
+    expected: &'a Expected,
 }
 
 impl Source for Live<'_> {
@@ -132,7 +134,8 @@ impl Source for Live<'_> {
         Ok(match self.session.poll(timeout)? {
             Progress::Waiting => Feed::Waiting,
             Progress::Ended => Feed::Ended,
-            Progress::Interval(interval) => {
+            Progress::Interval(mut interval) => {
+                self.expected.mark(&mut interval);
                 self.gate.observe(&interval);
                 Feed::Interval(interval)
             }

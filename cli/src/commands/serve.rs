@@ -13,6 +13,7 @@ use crate::exporter::{
     BackgroundRecording, FindingsPeriod, Grouping, Policy, Scrape, Server, SharedTotals, Totals,
     User, drop_privileges, parse_address, prepare_folder,
 };
+use crate::findings::Expected;
 use crate::output::say;
 use crate::session::{Progress, Schedule, Session, Streams};
 
@@ -70,6 +71,9 @@ pub struct Args {
     /// Stop after this long
     #[arg(short, long, value_name = "SECS", value_parser = parse_duration)]
     duration: Option<Duration>,
+
+    #[command(flatten)]
+    expected: Expected,
 
     #[command(flatten)]
     target: TargetArgs,
@@ -133,7 +137,8 @@ fn serve(args: &Args, server: Server, session: &mut Session) -> Result<()> {
             totals.lock().expire();
         }
         waiting.into_iter().for_each(Scrape::proceed);
-        if let Some(judged) = snapshot.and_then(|snapshot| period.extend(snapshot)) {
+        if let Some(mut judged) = snapshot.and_then(|snapshot| period.extend(snapshot)) {
+            args.expected.mark(&mut judged);
             totals.lock().raise_findings(&judged);
         }
     }

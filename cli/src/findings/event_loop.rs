@@ -1,24 +1,24 @@
 //! Findings about how the event loop calls the kernel.
 
-use super::programs::{has_io_threads, is_postgres};
+use super::cause::Cause;
 use super::rule::{Rule, Symptom};
 use super::spin::is_spinning;
-use super::subject::{Subject, Verdict, runnable, warn_if};
+use super::subject::{Subject, runnable};
 use super::thresholds::*;
-use crate::format::{counted, duration, percent, short};
-use crate::measures::usage::waits_in;
+use crate::measures::pools::hands_off_io;
+use crate::measures::usage::{waits_for_storage, waits_in};
 use crate::measures::{ring_traffic, share, total};
-use crate::snapshot::{Call, Histogram, Path, Reason, Role, Severity, Waits};
+use crate::snapshot::{Call, Histogram, Path, Process, Reason, Role, Waits};
 
 pub const NO_BATCHING: Rule = Rule {
     id: "no-batching",
     needs: &["waits", "requests"],
     symptom: Symptom::Rate(|process| {
-        let enters = waits_in(process, Call::IoUringEnter).map_or(0, |enters| enters.calls);
-        ENTERS.time_for(enters.min(ring_traffic(process)))
+        let calls = process.waits.iter().map(|waits| waits.calls.min(carried(process, waits).0));
+        ENTERS.time_for(calls.max().unwrap_or(0))
     }),
     adds_up: true,
-    judge: no_batching,
+    find: no_batching,
 };
 
 pub const EPOLL_BUSY_LOOP: Rule = Rule {
@@ -28,7 +28,7 @@ pub const EPOLL_BUSY_LOOP: Rule = Rule {
         EMPTY_WAITS.time_for(waits_in(process, Call::Epoll).map_or(0, |waits| waits.empty))
     }),
     adds_up: true,
-    judge: busy_loop,
+    find: busy_loop,
 };
 
 pub const LOOP_STALL: Rule = Rule {
@@ -39,83 +39,64 @@ pub const LOOP_STALL: Rule = Rule {
         stalled.filter_map(|waits| waits.stalls.max()).max().map_or(0, u64::from)
     }),
     adds_up: false,
-    judge: stall,
+    find: stall,
 };
 
-fn no_batching(subject: Subject) -> Option<Verdict> {
-    let process = subject.process;
-    let enters = waits_in(process, Call::IoUringEnter)?;
-    let operations = ring_traffic(process).saturating_sub(subject.completions(Path::Notification));
-    if !subject.frequent(enters.calls.min(operations), ENTERS) || is_spinning(subject) {
-        return None;
+/// The requests that these calls carried, and their bytes.
+fn carried(process: &Process, waits: &Waits) -> (u64, u64) {
+    match waits.call {
+        Call::IoUringEnter => {
+            let rows = || process.completions.iter();
+            let notifications = rows().filter(|row| row.path == Path::Notification);
+            let notifications = total(notifications.map(|row| row.count));
+            (
+                ring_traffic(process).saturating_sub(notifications),
+                total(rows().map(|row| row.bytes)),
+            )
+        }
+        Call::Aio => {
+            let rows = process.syscalls.iter().filter(|row| row.name.contains("getevents"));
+            (waits.submitted, total(rows.map(|row| row.bytes)))
+        }
+        _ => (0, 0),
     }
-    let each = share(enters.calls, operations);
-    let only_submit = enters.calls.saturating_sub(enters.waiting).min(enters.submitting);
-    let only_wait = enters.calls.saturating_sub(enters.submitting).min(enters.waiting);
-    let split = share(only_submit.min(only_wait), enters.calls) >= SPLIT_SHARE;
-    if each < if split { SPLIT_ENTERS_PER_OPERATION } else { ENTERS_PER_OPERATION } {
-        return None;
-    }
-    let summary = format!(
-        "{} io_uring_enter calls per request at {}{}.",
-        short(each),
-        subject.rate(operations),
-        if split { "; submitting and waiting are separate calls" } else { "" }
-    );
-    let bytes = total(process.completions.iter().map(|row| row.bytes));
-    let are_large = bytes / operations >= LARGE_REQUEST_BYTES;
-    let mut advice = if is_postgres(process) {
-        "PostgreSQL submits most reads one by one. A higher io_combine_limit makes them fewer."
-    } else if are_large {
-        "The requests are large, so the calls are a small part of their cost."
-    } else if split {
-        "Submit and wait in one call (io_uring_submit_and_wait), once per turn of the loop."
-    } else {
-        "Queue every request that is ready before submitting, and reap every CQE before waiting \
-         again. With one request in flight, io_uring saves no syscalls."
-    }
-    .to_owned();
-    let has_mode = ["DEFER_TASKRUN", "SQPOLL"].iter().any(|flag| subject.has_ring_with(flag));
-    let can_gain = !are_large && !is_postgres(process);
-    if subject.kernel_offers("defer_taskrun") && can_gain && !has_mode {
-        advice += " IORING_SETUP_DEFER_TASKRUN lets completions gather into batches.";
-    }
-    let verdict = Verdict::new(warn_if(can_gain && each >= ENTERS_PER_OPERATION), summary, advice)
-        .count("enters", enters.calls)
-        .count("operations", operations)
-        .number("enters_per_operation", each)
-        .count("submit_only", only_submit)
-        .count("wait_only", only_wait);
-    Some(verdict)
 }
 
-pub fn busy_loop(subject: Subject) -> Option<Verdict> {
-    let waits = waits_in(subject.process, Call::Epoll)?;
-    let empty_share = share(waits.empty, waits.waiting);
-    if !subject.frequent(waits.empty, EMPTY_WAITS)
-        || empty_share < EMPTY_WAITS_SHARE
-        || waits.time.quantile(0.5).is_some_and(|median| median > EMPTY_WAIT_MEDIAN)
-    {
-        return None;
-    }
-    let summary = format!(
-        "{} of epoll waits return at once with nothing, {}.",
-        percent(empty_share),
-        subject.rate(waits.empty)
-    );
-    let by_design = has_io_threads(subject.process);
-    let advice = if by_design {
-        "With io-threads the server polls for as long as one of them has a job. That time is CPU \
-         time, but not work."
-    } else {
-        "Unless it is meant to spin, look for a timeout of zero. A timer under 1 ms rounds down to \
-         that in epoll_wait: round up, or use epoll_pwait2 or a timerfd."
+fn no_batching(subject: Subject) -> Option<Cause> {
+    let unbatched = |waits: &Waits| {
+        let (operations, bytes) = carried(subject.process, waits);
+        let each = share(waits.calls, operations);
+        let submit_only = waits.calls.saturating_sub(waits.waiting).min(waits.submitting);
+        let wait_only = waits.calls.saturating_sub(waits.submitting).min(waits.waiting);
+        // Linux AIO has no call that does both.
+        let split = waits.call == Call::IoUringEnter
+            && share(submit_only.min(wait_only), waits.calls) >= SPLIT_SHARE;
+        let least = if split { SPLIT_ENTERS_PER_OPERATION } else { ENTERS_PER_OPERATION };
+        (subject.frequent(waits.calls.min(operations), ENTERS) && each >= least).then(|| {
+            Cause::NoBatching {
+                call: waits.call.as_str(),
+                enters: waits.calls,
+                operations,
+                enters_per_operation: each,
+                submit_only,
+                wait_only,
+                split,
+                large: bytes / operations >= LARGE_REQUEST_BYTES,
+                waits_for_storage: waits_for_storage(subject.process),
+            }
+        })
     };
-    let verdict = Verdict::new(warn_if(!by_design), summary, advice)
-        .count("waits", waits.waiting)
-        .count("empty", waits.empty)
-        .number("empty_share", empty_share);
-    Some(verdict)
+    subject.process.waits.iter().find_map(unbatched).filter(|_| !is_spinning(subject))
+}
+
+pub fn busy_loop(subject: Subject) -> Option<Cause> {
+    let &Waits { waiting: waits, empty, ref time, .. } = waits_in(subject.process, Call::Epoll)?;
+    let empty_share = share(empty, waits);
+    let is_busy = subject.frequent(empty, EMPTY_WAITS)
+        && empty_share >= EMPTY_WAITS_SHARE
+        && time.quantile(0.5).is_none_or(|median| median <= EMPTY_WAIT_MEDIAN);
+    let hands_off_io = is_busy && hands_off_io(subject.process);
+    is_busy.then_some(Cause::EpollBusyLoop { waits, empty, empty_share, hands_off_io })
 }
 
 fn long_gaps(waits: &Waits) -> u64 {
@@ -123,39 +104,27 @@ fn long_gaps(waits: &Waits) -> u64 {
     total(buckets.filter(|gap| Histogram::bucket_start(gap.0) >= STALL).map(|gap| gap.1))
 }
 
-fn stall(subject: Subject) -> Option<Verdict> {
+fn stall(subject: Subject) -> Option<Cause> {
     let waits = (subject.process.waits.iter())
         .filter(|waits| long_gaps(waits) > 0 && has_clients(subject, waits))
         .filter(|waits| subject.has_current_probes() || thread_gap_is_stall(subject, waits))
         .max_by_key(|waits| waits.stalls.max())?;
-    let longest = waits.stalls.max()?;
-    let summary = format!(
-        "An event loop went {} between two {} calls ({} over {}).",
-        duration(longest),
-        waits.call,
-        counted(long_gaps(waits), "gap", "gaps"),
-        duration(STALL)
-    );
-    let advice = "Every client of that loop waits meanwhile. Look for a blocking call or a long \
-        computation in a handler; `uringtop stacks` shows where threads block.";
-    let verdict = Verdict::new(Severity::Warn, summary, advice)
-        .text("call", waits.call.as_str())
-        .seconds("longest_seconds", longest)
-        .count("stalls", long_gaps(waits))
-        .count("waits", waits.waiting);
-    Some(verdict)
+    Some(Cause::LoopStall {
+        call: waits.call.as_str(),
+        longest_seconds: waits.stalls.max()?,
+        stalls: long_gaps(waits),
+        waits: waits.waiting,
+    })
 }
 
-/// A gap keeps nobody waiting when a ring only does file I/O, or when the loop's one client is the
-/// one being served.
+/// A gap keeps nobody waiting when a ring only does file I/O.
 fn has_clients(subject: Subject, waits: &Waits) -> bool {
     let process = subject.process;
     let polls = || {
         subject.completions(Path::FastPoll) > 0
             || process.pending.iter().any(|row| row.path == Path::FastPoll)
     };
-    !is_postgres(process)
-        && (waits.call == Call::Epoll || waits.call == Call::IoUringEnter && polls())
+    waits.call == Call::Epoll || waits.call == Call::IoUringEnter && polls()
 }
 
 /// A thread's gap may be its wait for a CPU, its rest while another has the loop, or a time in

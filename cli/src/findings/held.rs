@@ -1,18 +1,30 @@
-//! Findings about what a request holds after its owner let go of it.
+//! Findings about requests that outlast their purpose, and what they hold.
 
+use super::cause::Cause;
 use super::rule::{Rule, Symptom};
-use super::subject::{Subject, Verdict, critical_if};
+use super::subject::Subject;
+use super::thresholds::*;
 use super::untaken::{age, left_waiting};
-use crate::format::{counted, duration, exact};
 use crate::measures::total;
-use crate::snapshot::{BacklogKind, HazardKind, Hazards, Severity};
+use crate::snapshot::{BacklogKind, HazardKind, Path};
+
+pub const PILE_UP: Rule = Rule {
+    id: "pile-up",
+    needs: &["backlog", "pending"],
+    symptom: Symptom::Amount(|process| {
+        let piled = process.backlog.iter().filter(|row| row.kind == BacklogKind::Piled);
+        total(piled.map(|row| row.count))
+    }),
+    adds_up: false,
+    find: pile_up,
+};
 
 pub const CLOSED_SOCKET: Rule = Rule {
     id: "closed-socket",
     needs: &["backlog"],
     symptom: Symptom::Amount(|process| age(process, BacklogKind::Closed)),
     adds_up: false,
-    judge: closed_socket,
+    find: closed_socket,
 };
 
 pub const BUFFER_HAZARD: Rule = Rule {
@@ -20,61 +32,35 @@ pub const BUFFER_HAZARD: Rule = Rule {
     needs: &["hazards"],
     symptom: Symptom::Amount(|process| total(process.hazards.iter().map(|row| row.count))),
     adds_up: false,
-    judge: hazard,
+    find: hazard,
 };
 
-fn closed_socket(subject: Subject) -> Option<Verdict> {
-    let row = left_waiting(subject.process, BacklogKind::Closed)?;
-    let summary = format!(
-        "{} a socket that was closed {} ago or more, so the peer sees no end and the port stays in use.",
-        counted(row.count, "request still holds", "requests each still hold"),
-        duration(row.oldest_seconds)
-    );
-    let advice = "close does not cancel a request, which keeps its file open. Call shutdown first, or \
-        cancel the requests (io_uring_prep_cancel_fd) and then close.";
-    let verdict = Verdict::new(Severity::Warn, summary, advice)
-        .count("requests", row.count)
-        .seconds("held_seconds", row.oldest_seconds);
-    Some(verdict)
+/// A pool of requests that is kept waiting on purpose fits the CQ, since all may end at once.
+fn pile_up(Subject { process, .. }: Subject) -> Option<Cause> {
+    let polled = process.pending.iter().filter(|row| row.path == Path::FastPoll);
+    let row = polled.max_by_key(|row| row.count)?;
+    let room = process.rings.iter().filter(|ring| ring.requests > 0).map(|ring| ring.cq_entries);
+    let least = PILED_REQUESTS.max(total(room.clone()).saturating_mul(PILED_PER_CQ_ENTRY));
+    let cq_entries = room.max().filter(|_| row.count >= least)?;
+    Some(Cause::PileUp { op: row.op.clone(), in_flight: row.count, cq_entries })
 }
 
-fn hazard(subject: Subject) -> Option<Verdict> {
-    // The kernel keeps an unregistered buffer's pages until its requests end.
-    let corrupts = |row: &Hazards| row.kind != HazardKind::Unregistered;
-    let hazards = &subject.process.hazards;
-    let row = hazards.iter().max_by_key(|row| (corrupts(row), row.count))?;
-    let Hazards { kind, op, count, user_data, other_op, other_user_data } = row;
-    let (what, advice) = match kind {
-        HazardKind::Overlap => (
-            format!(
-                "writes the same memory as a {other_op} in flight (user_data {other_user_data})"
-            ),
-            "Either may overwrite the other's data. Give each request a buffer of its own until its \
-             last CQE, or link them.",
-        ),
-        HazardKind::Unregistered => (
-            "was in flight when its registered buffer was dropped".into(),
-            "The request still uses the old pages. Await its last CQE before unregistering or \
-             replacing the buffer.",
-        ),
-        _ => (
-            "was in flight when its buffer was unmapped".into(),
-            "It will fail, or use whatever is mapped there next. Cancel it and await its last CQE \
-             before freeing the buffer.",
-        ),
-    };
-    let again =
-        if *count > 1 { format!(" That happened {} times.", exact(*count)) } else { "".into() };
-    let summary = format!("A {op} (user_data {user_data}) {what}.{again}");
-    let verdict = Verdict::new(critical_if(corrupts(row)), summary, advice)
-        .text("kind", kind.as_str())
-        .text("op", op)
-        .text("user_data", user_data)
-        .count("hazards", total(hazards.iter().map(|row| row.count)));
-    Some(match kind {
-        HazardKind::Overlap => {
-            verdict.text("other_op", other_op).text("other_user_data", other_user_data)
-        }
-        _ => verdict,
+fn closed_socket(subject: Subject) -> Option<Cause> {
+    let row = left_waiting(subject.process, BacklogKind::Closed)?;
+    Some(Cause::ClosedSocket { requests: row.count, held_seconds: row.oldest_seconds })
+}
+
+fn hazard(subject: Subject) -> Option<Cause> {
+    let rows = || subject.process.hazards.iter();
+    let row = rows().max_by_key(|row| (row.kind != HazardKind::Unregistered, row.count))?.clone();
+    let overlaps = row.kind == HazardKind::Overlap;
+    Some(Cause::BufferHazard {
+        kind: row.kind,
+        op: row.op,
+        user_data: row.user_data,
+        hazards: total(rows().map(|row| row.count)),
+        other_op: overlaps.then_some(row.other_op),
+        other_user_data: overlaps.then_some(row.other_user_data),
+        alike: row.count,
     })
 }

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::RULES;
 use super::rule::Rule;
+use super::setup::RING_UNUSED;
 use super::subject::Period;
+use super::{MOOT_IF_UNUSED, RULES};
 use crate::measures::{Service, services};
 use crate::snapshot::{Finding, Nanos, Process, Snapshot};
 
@@ -100,6 +101,11 @@ impl Judge {
         let has_folded = total.processes.iter().any(|process| process.folded > 0);
         findings.retain_mut(|found| {
             heads.get(&found.pid).map(|&head| found.service = head).is_some() || has_folded
+        });
+        let unused = findings.iter().filter(|found| found.id == RING_UNUSED.id);
+        let unused = Vec::from_iter(unused.map(|found| found.service));
+        findings.retain(|found| {
+            !unused.contains(&found.service) || MOOT_IF_UNUSED.iter().all(|it| found.id != it.id)
         });
         let place = |found: &Finding| RULES.iter().position(|rule| found.id == rule.id);
         findings.sort_by_key(|found| (found.service, place(found), Reverse(found.severity)));

@@ -1,17 +1,20 @@
-//! Rules that name a problem, and the judge that applies them to each service.
+//! Rules find a `Cause`, `severity` grades it and `wording` tells it. The judge applies the rules
+//! to each service.
 
+mod cause;
 mod event_loop;
+mod expected;
 mod held;
 mod judge;
 mod polling;
 mod pools;
-mod programs;
 mod quota;
 mod requests;
 mod resources;
 mod rule;
 mod sends;
 mod setup;
+mod severity;
 mod spin;
 mod subject;
 mod submits;
@@ -19,12 +22,14 @@ mod submits;
 mod tests;
 mod thresholds;
 mod untaken;
+mod wording;
 mod workers;
 
+pub use expected::Expected;
 pub use judge::Judge;
 use rule::Rule;
 
-use crate::snapshot::{Finding, Snapshot};
+use crate::snapshot::{Finding, Ledger, Snapshot, UnderBudget};
 
 const RULES: &[Rule] = &[
     workers::WORKER_PUNTS,
@@ -37,9 +42,11 @@ const RULES: &[Rule] = &[
     requests::CQ_OVERFLOW,
     requests::OP_ERRORS,
     requests::STUCK_REQUESTS,
+    held::PILE_UP,
     resources::PHANTOM_IOWAIT,
     setup::URING_REFUSED,
     setup::RING_UNUSED,
+    setup::RING_CHURN,
     event_loop::EPOLL_BUSY_LOOP,
     event_loop::LOOP_STALL,
     pools::LOOP_SATURATED,
@@ -60,6 +67,10 @@ const RULES: &[Rule] = &[
     quota::CPU_THROTTLED,
 ];
 
+/// Tuning is beside the point where `RING_UNUSED` was found.
+const MOOT_IF_UNUSED: &[Rule] =
+    &[workers::HIDDEN_CPU, polling::SQPOLL_SPIN, polling::SQPOLL_WAKEUPS, setup::RING_CHURN];
+
 /// The findings of one interval, the most severe first. A sum of several needs a `Judge`.
 pub fn evaluate(snapshot: &Snapshot) -> Vec<Finding> {
     Judge::default().alone(snapshot)
@@ -67,9 +78,9 @@ pub fn evaluate(snapshot: &Snapshot) -> Vec<Finding> {
 
 /// The id of each rule that could not run, with the first `table` or `table.column` that it lacks.
 pub fn skipped(snapshot: &Snapshot) -> Vec<(&'static str, &'static str)> {
-    // These are single events, which no window is likely to meet.
     let is_unseen = |&name: &&str| {
-        ["refusals", "hazards"].contains(&name) && snapshot.estimated.contains_key(name)
+        Ledger::under_budget(UnderBudget::Glimpsed).any(|table| table == name)
+            && snapshot.estimated.contains_key(name)
     };
     let lacks = |rule: &Rule| rule.lacks(snapshot).or(rule.needs.iter().copied().find(is_unseen));
     let is_wanted = |rule: &&Rule| rule.id != held::BUFFER_HAZARD.id || snapshot.checked_buffers;

@@ -1,31 +1,30 @@
 //! Findings about requests that overflow, fail or never end.
 
+use super::cause::Cause;
 use super::polling::is_iopoll_refusal;
 use super::rule::{Rule, Symptom};
-use super::subject::{Subject, Verdict, critical_if};
+use super::severity::of_error;
+use super::subject::Subject;
 use super::thresholds::*;
 use super::untaken::left_waiting;
-use crate::format::{counted, duration, exact, percent};
-use crate::measures::usage::{completions_of, is_multishot, requests_of};
+use crate::measures::usage::{completions_of, is_multishot, requests_of, waits_in};
 use crate::measures::{share, total};
-use crate::snapshot::{BacklogKind, Errors, Path, Pending, Reason, Role, Severity};
+use crate::snapshot::{BacklogKind, Call, Errors, Path, Pending, Process, Reason, Role, Severity};
 
 pub const CQ_OVERFLOW: Rule = Rule {
     id: "cq-overflow",
     needs: &["rings.overflows"],
     symptom: Symptom::Amount(|process| total(process.rings.iter().map(|ring| ring.overflows))),
     adds_up: true,
-    judge: cq_overflow,
+    find: cq_overflow,
 };
 
 pub const OP_ERRORS: Rule = Rule {
     id: "op-errors",
     needs: &["errors", "requests"],
-    symptom: Symptom::Amount(|process| {
-        total(process.errors.iter().filter(|row| gravity(row).is_some()).map(|row| row.count))
-    }),
+    symptom: Symptom::Amount(|process| total(failures(process).map(|(_, row)| row.count))),
     adds_up: true,
-    judge: op_errors,
+    find: op_errors,
 };
 
 pub const STUCK_REQUESTS: Rule = Rule {
@@ -35,10 +34,10 @@ pub const STUCK_REQUESTS: Rule = Rule {
         process.pending.iter().map(|row| row.oldest_seconds.0).max().unwrap_or(0)
     }),
     adds_up: false,
-    judge: stuck,
+    find: stuck,
 };
 
-fn cq_overflow(subject: Subject) -> Option<Verdict> {
+fn cq_overflow(subject: Subject) -> Option<Cause> {
     let process = subject.process;
     let ring =
         process.rings.iter().filter(|ring| ring.overflows > 0).max_by_key(|r| r.overflows)?;
@@ -48,106 +47,51 @@ fn cq_overflow(subject: Subject) -> Option<Verdict> {
         return None;
     }
     let completions = total(process.completions.iter().map(|row| row.count)).max(overflows);
-    let part = share(overflows, completions);
-    let summary = format!(
-        "{} ({}) found the completion queue full; ring {} holds {}.",
-        counted(overflows, "CQE", "CQEs"),
-        percent(part),
-        ring.id,
-        ring.cq_entries
-    );
-    let advice = "They wait in a slow kernel list until the next io_uring_enter, and multishot \
-        requests end. Reap before submitting more, or enlarge the queue with IORING_SETUP_CQSIZE.";
-    let verdict = Verdict::new(critical_if(part >= OVERFLOW_SHARE_CRITICAL), summary, advice)
-        .count("overflows", overflows)
-        .count("completions", completions)
-        .count("ring", ring.id.into())
-        .count("cq_entries", ring.cq_entries);
-    Some(verdict)
+    Some(Cause::CqOverflow { overflows, completions, ring: ring.id, cq_entries: ring.cq_entries })
 }
 
-/// How bad an error is. None for a result that is negative by design.
-fn gravity(row: &Errors) -> Option<Severity> {
-    let cancels = ["async_cancel", "timeout_remove", "poll_remove", "link_timeout"];
-    match &*row.errno {
-        "ETIME" | "ECANCELED" | "EINTR" | "EAGAIN" | "EINPROGRESS" => None,
-        "ENOENT" | "EALREADY" if cancels.contains(&&*row.op) => None,
-        "EIO" | "ENOSPC" | "EDQUOT" | "EROFS" => Some(Severity::Critical),
-        "ECONNRESET" | "ECONNABORTED" | "EPIPE" | "ENOTCONN" | "ENOENT" | "EEXIST" => {
-            Some(Severity::Info)
-        }
-        _ => Some(Severity::Warn),
-    }
-}
+const AIO_PREFIX: &str = "aio_";
 
-fn op_errors(subject: Subject) -> Option<Verdict> {
-    let process = subject.process;
-    let completions = |row: &Errors| completions_of(process, &row.op).max(row.count);
-    // A multishot request posts many CQEs and fails once, and a request may post none unless it fails.
-    let requests = |row: &Errors| requests_of(process, &row.op).max(row.count);
-    let faults = process.errors.iter().filter(|row| !is_iopoll_refusal(subject, row));
-    let faults = faults.filter_map(|row| Some((gravity(row)?, row))).filter(|(severity, row)| {
-        *severity == Severity::Critical
-            || row.count >= ERRORS_COUNT && share(row.count, requests(row)) >= ERRORS_SHARE
+/// Those of rings and of Linux AIO, without the results that are negative by design.
+fn failures(process: &Process) -> impl Iterator<Item = (Severity, Errors)> {
+    let of_aio = process.failures.iter().filter(|row| row.name.starts_with(AIO_PREFIX));
+    let of_aio = of_aio.map(|row| Errors {
+        op: row.name.clone(),
+        errno: row.errno.clone(),
+        count: row.count,
     });
-    let (severity, row) = faults.max_by_key(|(severity, row)| (*severity, row.count))?;
-    let Errors { op, errno, count } = row;
-    let part = percent(share(*count, requests(row)));
-    let mut summary = format!("{part} of {op} requests ({}) failed with {errno}.", exact(*count));
-    if is_multishot(process, op) {
-        summary += " The multishot keeps dying: each failure ends it until it is armed again.";
-    }
-    let advice = match &**errno {
-        "ENOBUFS" => "The provided buffers ran out. Give the group more, or return them sooner.",
-        "EBADF" => "The file was closed first, or IOSQE_FIXED_FILE does not match the descriptor.",
-        "EFAULT" => "A buffer was freed early, or lies outside the registered one.",
-        "EINVAL" | "EOPNOTSUPP" => {
-            "Check O_DIRECT alignment, and that this kernel knows the opcode and its flags \
-             (io_uring_get_probe)."
-        }
-        _ if severity == Severity::Critical => {
-            "The storage is failing, full or read-only: see the kernel log and df."
-        }
-        _ if severity == Severity::Info => "Routine when peers hang up or files are looked for.",
-        _ => "Check that the application reads each CQE's result; strace does not show them.",
-    };
-    let advice = format!("{advice} A benchmark may be counting these as work done.");
-    let verdict = Verdict::new(severity, summary, advice)
-        .text("op", op)
-        .text("errno", errno)
-        .count("errors", *count)
-        .count("requests", requests(row))
-        .count("completions", completions(row));
-    Some(verdict)
+    let all = process.errors.iter().cloned().chain(of_aio);
+    all.filter_map(|row| Some((of_error(&row.op, &row.errno)?, row)))
 }
 
-fn stuck(subject: Subject) -> Option<Verdict> {
+fn op_errors(subject: Subject) -> Option<Cause> {
+    let process = subject.process;
+    // A multishot request posts many CQEs and fails once, and a request may post none unless it fails.
+    let requests = |row: &Errors| match waits_in(process, Call::Aio) {
+        Some(aio) if row.op.starts_with(AIO_PREFIX) => aio.submitted.max(row.count),
+        _ => requests_of(process, &row.op).max(row.count),
+    };
+    let faults = failures(process).filter(|(severity, row)| {
+        let is_common =
+            row.count >= ERRORS_COUNT && share(row.count, requests(row)) >= ERRORS_SHARE;
+        (*severity == Severity::Critical || is_common) && !is_iopoll_refusal(subject, row)
+    });
+    let (_, row) = faults.max_by_key(|(severity, row)| (*severity, row.count))?;
+    Some(Cause::OpErrors {
+        requests: requests(&row),
+        completions: completions_of(process, &row.op).max(row.count),
+        multishot: is_multishot(process, &row.op),
+        errors: row.count,
+        op: row.op,
+        errno: row.errno,
+    })
+}
+
+fn stuck(subject: Subject) -> Option<Cause> {
     let old = subject.process.pending.iter().filter(|row| row.oldest_seconds >= STUCK_AGE);
     let row = old.filter(|row| should_end(subject, row)).max_by_key(|row| row.oldest_seconds)?;
-    let Pending { op, path, count, oldest_seconds: age } = row;
-    let (place, advice) = match path {
-        Path::Worker => (
-            "in iou-wrk",
-            "A worker is blocked, and writes to the same file queue behind it. \
-             /proc/PID/task/TID/stack shows on what; a linked timeout bounds the wait.",
-        ),
-        Path::Iopoll | Path::Hybrid => (
-            "waiting to be polled",
-            "An IOPOLL request ends only while a thread polls: call io_uring_enter with GETEVENTS.",
-        ),
-        _ => (
-            "waiting for the disk",
-            "Check the device's latency, the kernel log and the cgroup's io.max. With \
-             DEFER_TASKRUN, a request also stays open until its thread waits on the ring.",
-        ),
-    };
-    let summary = format!("A request ({op}) has been {place} for {}.", duration(*age));
-    let verdict = Verdict::new(critical_if(*age >= STUCK_AGE_CRITICAL), summary, advice)
-        .text("op", op)
-        .text("path", path.as_str())
-        .count("in_flight", *count)
-        .seconds("oldest_seconds", *age);
-    Some(verdict)
+    let Pending { op, path, count: in_flight, oldest_seconds } = row.clone();
+    Some(Cause::StuckRequests { op, path, in_flight, oldest_seconds })
 }
 
 /// False for requests that wait for a peer or a clock, which may rightly take for ever.

@@ -1,8 +1,10 @@
 //! A rule, and how it is applied to the processes of one service.
 
-use super::subject::{Period, Subject, Verdict};
+use super::cause::{Cause, readable};
+use super::subject::{Period, Subject};
+use super::{severity, wording};
 use crate::measures::sum_of;
-use crate::snapshot::{BETWEEN_WINDOWS, Finding, Process, Snapshot};
+use crate::snapshot::{Finding, Process, Snapshot};
 
 pub struct Rule {
     pub id: &'static str,
@@ -11,7 +13,7 @@ pub struct Rule {
     pub symptom: Symptom,
     /// Whether the symptom adds up over a service's processes.
     pub adds_up: bool,
-    pub judge: fn(Subject) -> Option<Verdict>,
+    pub find: fn(Subject) -> Option<Cause>,
 }
 
 /// How much of what a rule looks for a process has. One with none is not judged.
@@ -30,9 +32,7 @@ impl Rule {
 
     /// What unbroken tracing saw is still evidence in a sum that has estimates too.
     pub fn can_judge_sum(&self, total: &Snapshot) -> bool {
-        let is_partial =
-            |name| total.unavailable.get(name).is_some_and(|why| *why == BETWEEN_WINDOWS);
-        self.needs.iter().all(|&name| total.has(name) || is_partial(name))
+        self.needs.iter().all(|&name| total.has(name) || total.budget_withholds(name))
     }
 
     pub fn is_about_a_rate(&self) -> bool {
@@ -55,37 +55,39 @@ impl Rule {
     }
 
     /// Judges the sum of `affected` and `others`, and each of `affected` alone, so that a healthy
-    /// process does not hide a sick one. The gravest verdict stands, and the sum's among equals.
+    /// process does not hide a sick one. The gravest finding stands, and the sum's among equals.
     pub fn apply(
         &self,
         period: Period,
         affected: &[&Process],
         others: Option<&Process>,
     ) -> Option<Finding> {
-        let judge = |process: &Process| {
-            (self.judge)(Subject { period, process }).map(|verdict| (process.pid, verdict))
+        let find = |process: &Process, is_sum| {
+            let cause = (self.find)(Subject { period, process })?;
+            Some((severity::of(&cause, period), cause, process.pid, is_sum))
         };
         let everyone = Vec::from_iter(affected.iter().copied().chain(others));
         let is_summed = self.adds_up && everyone.len() > 1;
-        let mut together = is_summed.then(|| judge(&sum_of(&everyone))).flatten();
-        if let Some((_, verdict)) = &mut together {
-            verdict.summary += " This is the sum of several processes of the service.";
+        let together = is_summed.then(|| find(&sum_of(&everyone), true)).flatten();
+        let alone = affected.iter().filter_map(|process| find(process, false));
+        let (severity, cause, pid, is_sum) =
+            together.into_iter().chain(alone).min_by_key(|found| std::cmp::Reverse(found.0))?;
+        let (mut summary, mut evidence) = (wording::summary(&cause, period), cause.evidence());
+        if is_sum {
+            summary += " This is the sum of several processes of the service.";
         }
-        let alone = affected.iter().filter_map(|process| judge(process));
-        let (pid, verdict) = (together.into_iter().chain(alone))
-            .min_by_key(|(_, verdict)| std::cmp::Reverse(verdict.severity))?;
-        let verdict = match self.symptom {
-            Symptom::Rate(_) => verdict.seconds("active_seconds", period.seconds),
-            Symptom::Amount(_) => verdict,
-        };
+        if self.is_about_a_rate() {
+            evidence.insert("active_seconds".into(), readable(period.seconds.seconds().into()));
+        }
         Some(Finding {
             id: self.id.into(),
-            severity: verdict.severity,
+            severity,
+            expected: false,
             pid,
             service: period.service,
-            summary: verdict.summary.into(),
-            evidence: verdict.evidence,
-            advice: verdict.advice.into(),
+            summary: summary.into(),
+            evidence,
+            advice: wording::advice(&cause, period).into(),
         })
     }
 }

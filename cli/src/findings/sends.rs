@@ -1,13 +1,13 @@
 //! Findings about sends that are held up.
 
+use super::cause::Cause;
 use super::rule::{Rule, Symptom};
-use super::subject::{Subject, Verdict};
+use super::subject::Subject;
 use super::thresholds::*;
-use crate::format::{bytes, duration, exact, percent};
 use crate::measures::operation::{by_ring, by_syscall};
 use crate::measures::usage::waits_in;
 use crate::measures::{delays, share, total};
-use crate::snapshot::{Call, Completions, Nanos, Path, Process, Severity, Stage};
+use crate::snapshot::{Call, Completions, Nanos, Path, Process, Stage};
 
 pub const ZEROCOPY_WAIT: Rule = Rule {
     id: "zerocopy-wait",
@@ -16,7 +16,7 @@ pub const ZEROCOPY_WAIT: Rule = Rule {
         ZEROCOPY_SENDS.time_for(notifications(process).map_or(0, |row| row.count))
     }),
     adds_up: false,
-    judge: zerocopy_wait,
+    find: zerocopy_wait,
 };
 
 pub const NAGLE_DELAY: Rule = Rule {
@@ -24,7 +24,7 @@ pub const NAGLE_DELAY: Rule = Rule {
     needs: &["delays"],
     symptom: Symptom::Rate(|process| NAGLE_HOLDS.time_for(long_holds(process))),
     adds_up: true,
-    judge: nagle,
+    find: nagle,
 };
 
 fn notifications(process: &Process) -> Option<&Completions> {
@@ -32,7 +32,7 @@ fn notifications(process: &Process) -> Option<&Completions> {
     rows.max_by_key(|row| row.count)
 }
 
-fn zerocopy_wait(subject: Subject) -> Option<Verdict> {
+fn zerocopy_wait(subject: Subject) -> Option<Cause> {
     let process = subject.process;
     let Completions { op, count: sends, latency, .. } = notifications(process)?;
     let operations = total([by_ring(process, &[]), by_syscall(process, &[])]);
@@ -47,45 +47,22 @@ fn zerocopy_wait(subject: Subject) -> Option<Verdict> {
     {
         return None;
     }
-    let sent = total(process.completions.iter().filter(|row| row.op == *op).map(|row| row.bytes));
-    let summary = format!(
-        "The loop waits for each zero-copy notification before the next {op}: {} sends of {} took {} \
-         each, {} of the time.",
-        subject.rate(*sends),
-        bytes(share(sent, *sends)),
-        duration(latency.mean()?),
-        percent(awaited.min(1.0))
-    );
-    let advice = "A notification comes only when the peer has acknowledged the data. Keep several \
-        buffers in flight, or use plain sends. On loopback the kernel copies anyway.";
-    let verdict = Verdict::new(Severity::Warn, summary, advice)
-        .text("op", op)
-        .count("sends", *sends)
-        .seconds("notification_seconds", latency.mean()?)
-        .number("awaited", awaited);
-    Some(verdict)
+    Some(Cause::ZerocopyWait {
+        op: op.clone(),
+        sends: *sends,
+        bytes: total(process.completions.iter().filter(|row| row.op == *op).map(|row| row.bytes)),
+        notification_seconds: latency.mean()?,
+        awaited,
+    })
 }
 
 fn long_holds(process: &Process) -> u64 {
     delays::at(process, Stage::Nagle).map_or(0, |row| row.time.count_from(NAGLE_HOLD))
 }
 
-fn nagle(subject: Subject) -> Option<Verdict> {
-    let (time, holds) =
-        (&delays::at(subject.process, Stage::Nagle)?.time, long_holds(subject.process));
-    if !subject.frequent(holds, NAGLE_HOLDS) {
-        return None;
-    }
-    let typical = time.quantile(1.0 - share(holds, time.count()) / 2.0)?;
-    let summary = format!(
-        "Nagle's algorithm held {} small sends for about {} each, until the peer's delayed ACK.",
-        exact(holds),
-        duration(typical)
-    );
-    let advice = "Set TCP_NODELAY on the socket, or send each reply in one piece (writev, sendmsg, or \
-        MSG_MORE on all but its last part).";
-    let verdict = Verdict::new(Severity::Warn, summary, advice)
-        .count("sends", holds)
-        .seconds("held_seconds", typical);
-    Some(verdict)
+fn nagle(subject: Subject) -> Option<Cause> {
+    let time = &delays::at(subject.process, Stage::Nagle)?.time;
+    let sends = long_holds(subject.process);
+    let held_seconds = time.quantile(1.0 - share(sends, time.count()) / 2.0)?;
+    subject.frequent(sends, NAGLE_HOLDS).then_some(Cause::NagleDelay { sends, held_seconds })
 }

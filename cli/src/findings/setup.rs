@@ -1,92 +1,91 @@
-//! Findings about a process that was meant to use io_uring and does not.
+//! Findings about the making of rings: refused, in vain, or again and again.
 
-use super::programs::is_postgres;
+use super::cause::Cause;
 use super::rule::{Rule, Symptom};
-use super::subject::{Subject, Verdict, warn_if};
+use super::subject::{Subject, runnable};
 use super::thresholds::*;
-use crate::format::counted;
 use crate::measures::{operation, total};
-use crate::snapshot::{Model, Severity};
+use crate::snapshot::{Model, Process, Rings, Role};
 
 pub const URING_REFUSED: Rule = Rule {
     id: "uring-refused",
     needs: &["refusals"],
     symptom: Symptom::Amount(|process| total(process.refusals.iter().map(|row| row.count))),
     adds_up: false,
-    judge: refused,
+    find: refused,
 };
 
 pub const RING_UNUSED: Rule = Rule {
     id: "ring-unused",
     needs: &["rings", "requests", "syscalls"],
     symptom: Symptom::Rate(|process| {
-        BYPASSING_SYSCALLS.time_for(operation::by_syscall(process, &[]))
+        let bypassing = BYPASSING_SYSCALLS.time_for(operation::by_syscall(process, &[]));
+        let polling = runnable(process, &[Role::Sqpoll]).seconds() / HIDDEN_CPUS;
+        bypassing.max(polling).max(REPLACED_RINGS.time_for(replaced_rings(process)))
     }),
     adds_up: true,
-    judge: ring_unused,
+    find: ring_unused,
 };
 
-fn refused(subject: Subject) -> Option<Verdict> {
-    let process = subject.process;
+pub const RING_CHURN: Rule = Rule {
+    id: "ring-churn",
+    needs: &["rings.fd"],
+    symptom: Symptom::Rate(|process| REPLACED_RINGS.time_for(replaced_rings(process))),
+    // Two processes have the same descriptors.
+    adds_up: false,
+    find: ring_churn,
+};
+
+fn refused(Subject { process, .. }: Subject) -> Option<Cause> {
     let row = process.refusals.iter().max_by_key(|row| row.count)?;
     // Libraries find the flags that a kernel knows by trying them.
-    if !process.rings.is_empty() || matches!(process.model, Model::IoUring | Model::Mixed) {
-        return None;
-    }
-    let outcome = match process.model {
-        Model::Epoll => "the process fell back to epoll",
-        Model::Aio => "the process fell back to Linux AIO",
-        _ => "the process has no ring",
-    };
-    let advice = match &*row.errno {
-        "EPERM" | "EACCES" => {
-            "Check the seccomp profile (container runtimes deny io_uring by default), the sysctl \
-             kernel.io_uring_disabled, and SELinux or AppArmor."
-        }
-        "ENOSYS" => "A seccomp profile hides io_uring, or the kernel was built without it.",
-        "ENOMEM" => "Raise the locked-memory limit (ulimit -l), or ask for a smaller ring.",
-        "EMFILE" | "ENFILE" => "Raise the limit on open files (ulimit -n).",
-        "EINVAL" => "This kernel lacks a setup flag that was asked for, or the size is invalid.",
-        _ => "See io_uring_setup(2) for this error.",
-    };
-    let summary = format!("io_uring_setup failed with {}, and {outcome}.", row.errno);
-    let verdict = Verdict::new(Severity::Warn, summary, advice)
-        .text("errno", &row.errno)
-        .count("refusals", row.count)
-        .text("model", process.model.as_str());
-    Some(verdict)
+    let has_ring =
+        !process.rings.is_empty() || matches!(process.model, Model::IoUring | Model::Mixed);
+    let (errno, model) = (row.errno.clone(), process.model);
+    (!has_ring).then_some(Cause::UringRefused { errno, refusals: row.count, model })
 }
 
-fn ring_unused(subject: Subject) -> Option<Verdict> {
+/// The rings whose descriptor a later ring got. Those that are only closed at the exit are none.
+fn replaced_rings(process: &Process) -> u64 {
+    let mut descriptors = Vec::from_iter(process.rings.iter().filter_map(|ring| ring.fd));
+    descriptors.sort_unstable();
+    descriptors.windows(2).filter(|pair| pair[0] == pair[1]).count() as u64
+}
+
+fn ring_unused(subject: Subject) -> Option<Cause> {
     let process = subject.process;
-    let rings = subject.period.unused_rings;
-    if rings == 0 {
-        return None;
-    }
-    let bypassing = operation::by_syscall(process, &[]);
-    if !subject.frequent(bypassing, BYPASSING_SYSCALLS) {
-        return None;
-    }
+    let rings = Some(subject.unused_rings).filter(|&rings| rings > 0)?;
+    let io_syscalls = operation::by_syscall(process, &[]);
+    // In a sum, the rings of processes that live side by side have the same descriptors.
+    let replaced =
+        replaced_rings(process).saturating_sub(subject.cpu(Role::App).threads.max(1) - 1);
+    let pollers_are_busy = subject.sustained(runnable(process, &[Role::Sqpoll]), HIDDEN_CPUS);
+    let matters = pollers_are_busy
+        || subject.frequent(io_syscalls, BYPASSING_SYSCALLS)
+        || subject.frequent(replaced, REPLACED_RINGS);
     let positioned = |name: &str| name.starts_with("pread") || name.starts_with("pwrite");
     let on_files = process.syscalls.iter().filter(|row| positioned(&row.name));
-    let on_files = total(on_files.map(|row| row.count));
-    let summary = format!(
-        "{} nothing, while I/O goes through syscalls at {}.",
-        counted(rings, "ring has carried", "rings have carried"),
-        subject.rate(bypassing)
+    matters.then(|| Cause::RingUnused {
+        rings,
+        replaced,
+        io_syscalls,
+        file_syscalls: total(on_files.map(|row| row.count)),
+        sqpoll_seconds: subject.cpu(Role::Sqpoll).seconds,
+        pollers_are_busy,
+    })
+}
+
+fn ring_churn(subject: Subject) -> Option<Cause> {
+    let made = || subject.process.rings.iter().filter(|ring| ring.fd.is_some());
+    let replaced = replaced_rings(subject.process);
+    let is_brief = |ring: &&Rings| ring.requests < CHURN_REQUESTS_PER_RING;
+    let (rings, requests) = (
+        made().filter(is_brief).count() as u64,
+        total(made().filter(is_brief).map(|ring| ring.requests)),
     );
-    let advice = if is_postgres(process) {
-        "This load does not exercise io_uring: PostgreSQL uses it only to read ahead, in scans and \
-         in vacuum."
-    } else {
-        "This load does not exercise io_uring. A runtime may make a ring only to see whether it \
-         can. If it should be used, check the option that turns it on, and that it covers this I/O."
-    };
-    // Many servers keep rings for files and serve their sockets by syscall on purpose.
-    let severity = warn_if(subject.frequent(on_files, BYPASSING_SYSCALLS) && !is_postgres(process));
-    let verdict = Verdict::new(severity, summary, advice)
-        .count("rings", rings)
-        .count("io_syscalls", bypassing)
-        .count("file_syscalls", on_files);
-    Some(verdict)
+    subject.frequent(replaced.min(rings), REPLACED_RINGS).then_some(Cause::RingChurn {
+        rings,
+        replaced,
+        requests,
+    })
 }

@@ -1,14 +1,11 @@
-//! What a rule looks at, and what it answers.
+//! What a rule looks at.
 
-use std::collections::BTreeMap;
-
-use serde_json::Value;
+use std::ops::Deref;
 
 use super::thresholds::{Floor, LEAST_TIME};
-use crate::format;
 use crate::measures::total;
 use crate::measures::usage::has_flag;
-use crate::snapshot::{Cpu, Nanos, Path, Process, Reason, Role, Severity, Snapshot, Text};
+use crate::snapshot::{Cpu, Nanos, Path, Process, Reason, Role, Snapshot};
 
 /// The time that one service is judged over.
 #[derive(Clone, Copy)]
@@ -25,23 +22,9 @@ impl<'a> Period<'a> {
     pub fn of(snapshot: &'a Snapshot, service: u32, seconds: Nanos) -> Self {
         Self { snapshot, service, seconds, unused_rings: 0 }
     }
-}
 
-/// A process, or the sum of several, over one period.
-#[derive(Clone, Copy)]
-pub struct Subject<'a> {
-    pub period: Period<'a>,
-    pub process: &'a Process,
-}
-
-impl Subject<'_> {
     pub fn per_second(&self, count: u64) -> f64 {
-        count as f64 / self.period.seconds.seconds().max(1e-9)
-    }
-
-    /// `12.3k/s`.
-    pub fn rate(&self, count: u64) -> String {
-        format!("{}/s", format::rate(self.per_second(count)))
+        count as f64 / self.seconds.seconds().max(1e-9)
     }
 
     /// How many CPUs or threads this much time keeps occupied.
@@ -58,9 +41,25 @@ impl Subject<'_> {
     }
 
     pub fn kernel_offers(&self, feature: &str) -> bool {
-        self.period.snapshot.host.features.iter().any(|offered| *offered == feature)
+        self.snapshot.host.features.iter().any(|offered| *offered == feature)
     }
+}
 
+/// A process, or the sum of several, over one period.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub period: Period<'a>,
+    pub process: &'a Process,
+}
+
+impl<'a> Deref for Subject<'a> {
+    type Target = Period<'a>;
+    fn deref(&self) -> &Period<'a> {
+        &self.period
+    }
+}
+
+impl Subject<'_> {
     pub fn cpu(&self, role: Role) -> Cpu {
         self.process.cpu.iter().find(|row| row.role == role).cloned().unwrap_or_default()
     }
@@ -89,48 +88,4 @@ impl Subject<'_> {
 pub fn runnable(process: &Process, roles: &[Role]) -> Nanos {
     let rows = process.cpu.iter().filter(|row| roles.contains(&row.role));
     rows.map(|row| row.seconds + row.runqueue_seconds).sum()
-}
-
-/// A finding, short of its id and its process.
-pub struct Verdict {
-    pub severity: Severity,
-    pub summary: String,
-    pub evidence: BTreeMap<Text, Value>,
-    pub advice: String,
-}
-
-impl Verdict {
-    pub fn new(severity: Severity, summary: String, advice: impl Into<String>) -> Self {
-        Self { severity, summary, evidence: BTreeMap::new(), advice: advice.into() }
-    }
-
-    pub fn count(self, name: &str, count: u64) -> Self {
-        self.with(name, count.into())
-    }
-
-    /// Rounded to a millionth, which keeps it readable.
-    pub fn number(self, name: &str, number: f64) -> Self {
-        self.with(name, ((number * 1e6).round() / 1e6).into())
-    }
-
-    pub fn seconds(self, name: &str, time: Nanos) -> Self {
-        self.number(name, time.seconds())
-    }
-
-    pub fn text(self, name: &str, text: &str) -> Self {
-        self.with(name, text.into())
-    }
-
-    fn with(mut self, name: &str, value: Value) -> Self {
-        self.evidence.insert(name.into(), value);
-        self
-    }
-}
-
-pub fn warn_if(serious: bool) -> Severity {
-    if serious { Severity::Warn } else { Severity::Info }
-}
-
-pub fn critical_if(grave: bool) -> Severity {
-    if grave { Severity::Critical } else { Severity::Warn }
 }

@@ -156,7 +156,7 @@ fn a_stall_of_a_loop_stands_whatever_the_other_threads_do() {
             "waits": [{"call": "epoll", "waiting": 5, "stalls": once(0.3)}]});
         severity("loop-stall", tables)
     };
-    assert_eq!([stalled("java"), stalled("postgres")], [Some(Severity::Warn), None]);
+    assert_eq!([stalled("java"), stalled("postgres")], [Some(Severity::Warn); 2]);
 }
 
 #[test]
@@ -195,17 +195,49 @@ fn faults_are_a_warning_only_if_memory_is_given_back() {
 }
 
 #[test]
-fn what_postgres_forces_to_workers_is_priced_and_no_warning() {
-    let forced = |comm| {
-        let tables = json!({"comm": comm, "cpu": [{"role": "worker", "seconds": 0.6}],
-            "requests": [{"op": "readv", "count": 6000}],
+fn forcing_reads_to_workers_is_a_warning_only_if_they_are_small_and_cached() {
+    let forced = |each: u64, block_requests: u64| {
+        let tables = json!({"requests": [{"op": "readv", "count": 6000}],
+            "completions": [{"op": "readv", "path": "worker", "count": 6000, "bytes": 6000 * each}],
+            "disk": [{"how": "irq", "count": block_requests}],
             "punts": [{"op": "readv", "reason": "forced", "target": "xfs", "count": 6000}]});
-        evaluate(&second_of(tables))
+        let finding = find("worker-punts", &second_of(tables)).unwrap();
+        (finding.severity, finding.advice.contains("Without IOSQE_ASYNC"))
     };
-    let [punts, hidden] = &forced("postgres")[..] else { panic!("two findings") };
-    assert_eq!([punts.severity, hidden.severity], [Severity::Info; 2]);
-    assert!(punts.advice.contains("60% of a CPU, 100us for each"), "{}", punts.advice);
-    assert!(forced("other").iter().all(|finding| finding.severity == Severity::Warn));
+    assert_eq!(forced(4096, 0), (Severity::Warn, true));
+    assert_eq!([forced(131_072, 0), forced(4096, 6000)], [(Severity::Info, false); 2]);
+}
+
+#[test]
+fn rings_that_stay_open_are_no_churn() {
+    let made = |fd: fn(u32) -> u32, requests: u64| {
+        let rings = (1..=142).map(|id| json!({"id": id, "fd": fd(id), "requests": requests}));
+        severity("ring-churn", json!({"rings": Vec::from_iter(rings), "requests": [{"op": "nop"}]}))
+    };
+    assert_eq!([made(|_| 3, 1), made(|id| id, 1)], [Some(Severity::Warn), None]);
+    assert_eq!(made(|_| 3, 5000), None);
+}
+
+#[test]
+fn requests_that_fit_the_queue_are_a_pool_and_no_pile() {
+    let waiting = |cq_entries: u64| {
+        let tables = json!({"rings": [{"id": 1, "cq_entries": cq_entries, "requests": 4096}],
+            "backlog": [{"kind": "piled", "count": 512}],
+            "pending": [{"op": "accept", "path": "fast_poll", "count": 4096}]});
+        severity("pile-up", tables)
+    };
+    assert_eq!([waiting(64), waiting(8192)], [Some(Severity::Warn), None]);
+}
+
+#[test]
+fn a_cap_on_workers_is_advised_only_where_it_cannot_deadlock() {
+    let advises_cap = |op, target| {
+        let tables = json!({"cpu": [{"role": "worker", "threads": 100}],
+            "switches": [{"role": "worker", "reason": "idle", "seconds": 100}],
+            "punts": [{"op": op, "reason": "always", "target": target, "count": 100}]});
+        find("worker-storm", &second_of(tables)).unwrap().advice.contains("max_workers")
+    };
+    assert_eq!([advises_cap("fsync", "ext4"), advises_cap("splice", "pipe")], [true, false]);
 }
 
 #[test]

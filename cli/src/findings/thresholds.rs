@@ -66,11 +66,19 @@ pub const ERRORS_SHARE: f64 = 0.01;
 pub const STUCK_AGE: Nanos = milliseconds(2000);
 pub const STUCK_AGE_CRITICAL: Nanos = milliseconds(30_000);
 
+/// Requests have piled up once there are this many, and this many times what a CQ holds.
+pub const PILED_REQUESTS: u64 = 1000;
+pub const PILED_PER_CQ_ENTRY: u64 = 4;
+
 pub const IOWAIT_THREADS: f64 = 0.1;
 /// The most of that iowait that disk requests may account for.
 pub const IOWAIT_DISK_SHARE: f64 = 0.1;
 
 pub const BYPASSING_SYSCALLS: Floor = Floor { count: 1000, per_second: 500.0 };
+
+pub const REPLACED_RINGS: Floor = Floor { count: 20, per_second: 10.0 };
+/// Making a ring costs about as much as this many requests.
+pub const CHURN_REQUESTS_PER_RING: u64 = 100;
 
 pub const EMPTY_WAITS: Floor = Floor { count: 1000, per_second: 2000.0 };
 pub const EMPTY_WAITS_SHARE: f64 = 0.9;

@@ -27,16 +27,26 @@ names! {
 names! {
     DATA_OPCODES: [
         read readv read_fixed readv_fixed read_multishot write writev write_fixed writev_fixed
-        recv recvmsg recv_zc send sendmsg send_zc sendmsg_zc splice tee
+        recv recvmsg recv_zc send sendmsg send_zc sendmsg_zc splice tee uring_cmd uring_cmd128
     ],
-    OPCODES: [accept connect fsync sync_file_range uring_cmd uring_cmd128]
+    OPCODES: [accept connect fsync sync_file_range]
 }
+
+/// Each does the work of a read and a write, or of two splices through a pipe.
+const COPIES: &[&str] = &["sendfile", "sendfile64", "copy_file_range"];
 
 const BY_SYSCALL: &[Term] = &[
     term!(1, syscalls.count, name in SYSCALLS),
     term!(-1, syscalls.errors, name in SYSCALLS),
     term!(-1, syscalls.empty, name in SYSCALLS, name in DATA_SYSCALLS),
     term!(1, syscalls.extra_messages, name in SYSCALLS),
+    term!(1, syscalls.count, name in SYSCALLS, name in COPIES),
+    term!(-1, syscalls.errors, name in SYSCALLS, name in COPIES),
+    term!(-1, syscalls.empty, name in SYSCALLS, name in COPIES),
+    // Only `--per` fills these first filters. A copy that it names counts once.
+    term!(-1, syscalls.count, name in &[], name in COPIES),
+    term!(1, syscalls.errors, name in &[], name in COPIES),
+    term!(1, syscalls.empty, name in &[], name in COPIES),
     // EINPROGRESS is how a non-blocking connect succeeds.
     term!(1, syscalls.would_block, name in SYSCALLS, name in &["connect"]),
     term!(1, waits.submitted, call in &["aio"], call in &["aio"]),
@@ -49,6 +59,7 @@ const BY_RING: &[Term] = &[
     // Zero-copy notifications are among the empty.
     term!(-1, completions.empty, op in OPCODES, op in DATA_OPCODES),
     term!(1, requests.skip_cqe, op in OPCODES),
+    term!(-1, requests.skip_empty, op in OPCODES),
     term!(-1, completions.skip_failed, op in OPCODES),
 ];
 
@@ -200,6 +211,14 @@ mod tests {
             twins().map(|twin| count(twin, &[], &["epoll_wait"]).count),
             [Some(51), Some(0)]
         );
+    }
+
+    #[test]
+    fn a_copy_is_a_read_and_a_write_unless_per_names_it() {
+        let copies =
+            json!({"syscalls": [{"name": "sendfile", "count": 13, "errors": 2, "empty": 1}]});
+        assert_eq!(count(copies.clone(), &[], &[]).count, Some(20));
+        assert_eq!(count(copies, &[], &["sendfile"]).count, Some(10));
     }
 
     #[test]

@@ -31,7 +31,8 @@ impl Gate {
 
     pub fn observe(&mut self, snapshot: &Snapshot) {
         let Some(threshold) = self.threshold else { return };
-        let reached = snapshot.findings.iter().filter(|finding| finding.severity >= threshold);
+        let reached =
+            snapshot.findings.iter().filter(|it| it.severity >= threshold && !it.expected);
         let worst = reached.chain(&self.tripped_by).max_by_key(|finding| finding.severity);
         self.tripped_by = worst.cloned();
         self.saw_a_process |= !snapshot.processes.is_empty();

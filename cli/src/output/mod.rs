@@ -3,6 +3,7 @@
 mod gate;
 mod result_file;
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -12,11 +13,13 @@ pub use gate::Gate;
 pub use result_file::{ROOM_TO_BEGIN, ResultFile, empty_if_room_for};
 
 use crate::args::{PerArgs, parse_severity};
+use crate::findings::Expected;
 use crate::recording::Header;
 use crate::render::grid::{Period, Scale};
 use crate::render::{Limits, write_page};
 use crate::session::{Ending, Streams, Unwatched, running_in};
 use crate::snapshot::{Severity, Snapshot, Text};
+pub use crate::stdio::{ignore_closed_pipe, is_closed_pipe, say};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Output")]
@@ -40,6 +43,9 @@ pub struct OutputArgs {
     /// status 1 if the target's work went unwatched
     #[arg(long, value_name = "SEVERITY", value_parser = parse_severity)]
     pub fail_on: Option<Severity>,
+
+    #[command(flatten)]
+    pub expected: Expected,
 }
 
 impl OutputArgs {
@@ -58,6 +64,7 @@ impl OutputArgs {
             limits,
             per: self.per.names.clone(),
             gate: Gate::new(self.fail_on),
+            expected: self.expected.clone(),
             is_unread: false,
             running: Vec::new(),
         })
@@ -70,6 +77,7 @@ pub struct Output {
     limits: Limits,
     per: Vec<Text>,
     pub gate: Gate,
+    expected: Expected,
     /// Whether the reader has closed the pipe.
     pub is_unread: bool,
     /// At the end of the latest period printed.
@@ -123,6 +131,11 @@ impl Output {
     }
 
     fn print(&mut self, snapshot: &Snapshot, scale: Scale) -> Result<()> {
+        let mut snapshot = Cow::Borrowed(snapshot);
+        if !self.expected.is_empty() {
+            self.expected.mark(snapshot.to_mut());
+        }
+        let snapshot = &*snapshot;
         self.gate.observe(snapshot);
         self.running = running_in(snapshot);
         let mut page = Vec::new();
@@ -145,24 +158,6 @@ impl Output {
         self.is_unread |= written.as_ref().is_err_and(is_closed_pipe);
         written
     }
-}
-
-/// Writes a message to standard error, which may be closed.
-pub fn say(message: &str) {
-    let _ = io::stderr().write_all(format!("uringtop: {message}\n").as_bytes());
-}
-
-/// A reader that has had enough, such as `head`, is no failure.
-pub fn ignore_closed_pipe(written: Result<()>) -> Result<()> {
-    written.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
-}
-
-pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let from_json = cause.downcast_ref().and_then(serde_json::Error::io_error_kind);
-        let kind = from_json.or(cause.downcast_ref().map(io::Error::kind));
-        kind == Some(io::ErrorKind::BrokenPipe)
-    })
 }
 
 #[cfg(test)]

@@ -114,7 +114,8 @@ fn write_findings(out: &mut dyn Write, snapshot: &Snapshot, limit: usize) -> io:
         let Finding { id, severity, pid, .. } = finding;
         let process = snapshot.processes.iter().rfind(|process| process.pid == *pid);
         let comm = process.map_or("", |process| &process.comm);
-        writeln!(out, "  [{severity}] {id}: {comm} (pid {pid})")?;
+        let expected = if finding.expected { ", expected" } else { "" };
+        writeln!(out, "  [{severity}{expected}] {id}: {comm} (pid {pid})")?;
         let advice = format!("Advice: {}", finding.advice);
         let evidence = format!("Evidence: {}", evidence(finding));
         for paragraph in [&*finding.summary, &evidence, &advice] {

@@ -4,8 +4,8 @@ use std::fmt;
 
 use anyhow::Result;
 
-use crate::output::{ignore_closed_pipe, say};
 use crate::snapshot::{Process, Snapshot, Text};
+use crate::stdio::{ignore_closed_pipe, say};
 
 #[derive(Clone, Debug, Default)]
 #[must_use = "it holds the command's exit status"]

@@ -2,10 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Nanos, Snapshot};
-
-/// Why what only unbroken tracing can tell is unavailable. What the period has of it is still true.
-pub const BETWEEN_WINDOWS: &str = "the budget keeps the probes off between windows; use --exact";
+use super::{Ledger, Nanos, Snapshot, UnderBudget};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Estimated {
@@ -26,6 +23,11 @@ impl Snapshot {
     /// The least coverage of any table. None if everything is exact.
     pub fn coverage(&self) -> Option<f64> {
         self.estimated.values().map(|estimated| estimated.coverage).reduce(f64::min)
+    }
+
+    /// Whether a budget is reason enough for this `table` or `table.column` to be unavailable.
+    pub fn budget_withholds(&self, name: &str) -> bool {
+        self.budget.is_some() && Ledger::under_budget(UnderBudget::Unavailable).any(|it| it == name)
     }
 
     /// Call it before the periods' lengths are added.

@@ -140,6 +140,7 @@ keys! {
         Deferred,
         Unreaped,
         Closed,
+        Piled,
         Unread,
     } | Other
 

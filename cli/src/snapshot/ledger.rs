@@ -1,9 +1,11 @@
 //! The tables. Each table and column is declared here once, and every output follows.
+//! `is` and `but` give its `UnderBudget`.
 
 use serde::{Deserialize, Serialize};
 
 use super::table::{
-    Additive, AnyTable, Column, Concurrent, Field, Merge, Row, Schema, Table, Value, ledger,
+    Additive, AnyTable, Column, Concurrent, Field, Merge, Row, Schema, Table, UnderBudget, Value,
+    ledger,
 };
 use super::{
     Activity, BacklogKind, Call, DiskCompletion, Feature, HazardKind, Histogram, Nanos, Path,
@@ -12,7 +14,7 @@ use super::{
 
 ledger! {
     /// CPU use, from the scheduler's own counters.
-    cpu: Cpu(role: Role) {
+    cpu: Cpu(role: Role) is Exact {
         /// Time on a CPU.
         seconds: Nanos = Sum,
         /// The part of the CPU time spent in user mode, split by timer ticks.
@@ -34,7 +36,7 @@ ledger! {
     }
 
     /// What the CPU time went to, from samples of kernel stacks.
-    activities: Activities(role: Role, activity: Activity) {
+    activities: Activities(role: Role, activity: Activity) is Exact {
         /// CPU time, shared out by the samples so that each role's adds up to cpu.seconds.
         seconds: Nanos = Sum,
         /// Samples that found a thread at this activity.
@@ -50,7 +52,7 @@ ledger! {
     }
 
     /// Threads whose names differ only in digits, added up.
-    pools: Pools(name: Text) {
+    pools: Pools(name: Text) is Exact {
         /// The most threads alive at once in the pool.
         threads: u64 = Peak,
         /// Time that the pool's threads spent on a CPU.
@@ -64,25 +66,27 @@ ledger! {
         /// CPU time of the pool's busiest thread, chosen anew in each interval.
         busiest_seconds: Nanos = Sum,
         /// System calls that the pool's threads made.
-        syscalls: u64 = Sum,
+        syscalls: u64 = Sum but Estimated,
         /// Times a thread of the pool left its CPU.
         switches: u64 = Sum,
         /// Whether a thread of the pool runs an event loop.
         event_loop: bool = Peak,
     }
 
-    /// What the cgroup's CPU quota held back, given once, with its busiest process.
-    throttling: Throttling(quota: Text) {
+    /// What the CPU quotas of a cgroup and its parents held back. Each is given once, with the busiest process under it.
+    throttling: Throttling(quota: Text) is Exact {
         /// Time for which the quota kept the cgroup off a CPU, added up over the CPUs.
         seconds: Nanos = Sum,
         /// Periods of the quota in which the cgroup ran.
         periods: u64 = Sum,
         /// Periods in which the cgroup used up its quota.
         throttled_periods: u64 = Sum,
+        /// How many levels above the process's own cgroup the quota is set.
+        levels_up: u32 = Latest,
     }
 
     /// Context switches by cause.
-    switches: Switches(role: Role, reason: Reason) {
+    switches: Switches(role: Role, reason: Reason) is Estimated {
         /// Times a thread left its CPU.
         count: u64 = Sum,
         /// Time off the CPU, the wait to get back on included.
@@ -92,13 +96,13 @@ ledger! {
     }
 
     /// Wakeups by the role that woke up and by who woke it.
-    wakeups: Wakeups(role: Role, by: Waker) {
+    wakeups: Wakeups(role: Role, by: Waker) is Estimated {
         /// Times a sleeping or new thread was made to run.
         count: u64 = Sum,
     }
 
     /// Page faults.
-    faults: Faults(role: Role) {
+    faults: Faults(role: Role) is Exact {
         /// Page faults served from memory.
         minor: u64 = Sum,
         /// Page faults that waited for I/O.
@@ -110,7 +114,7 @@ ledger! {
     }
 
     /// System calls.
-    syscalls: Syscalls(name: Text) {
+    syscalls: Syscalls(name: Text) is Estimated {
         /// System calls made.
         count: u64 = Sum,
         /// System calls that returned an error.
@@ -119,6 +123,8 @@ ledger! {
         would_block: u64 = Sum,
         /// System calls that could have moved data and returned 0, peeked, or only woke a loop.
         empty: u64 = Sum,
+        /// Calls that a loop can safely do without: EAGAIN after a short read of TCP, and level-triggered EPOLL_CTL_MOD.
+        avoidable: u64 = Sum,
         /// Messages that sendmmsg and recvmmsg moved beyond one for each call.
         extra_messages: u64 = Sum,
         /// Bytes that system calls read, wrote, sent or received.
@@ -129,14 +135,14 @@ ledger! {
         fault_seconds: Nanos = Sum,
     }
 
-    /// The errors that system calls returned, by name.
-    failures: Failures(name: Text, errno: Text) {
-        /// System calls that returned this error.
+    /// The errors that system calls returned, by name. Linux AIO requests are aio_read, aio_write and aio_fsync.
+    failures: Failures(name: Text, errno: Text) is Estimated {
+        /// System calls or Linux AIO requests that returned this error.
         count: u64 = Sum,
     }
 
     /// The event loop's calls: io_uring_enter, the epoll waits, io_submit and io_getevents.
-    waits: Waits(call: Call) {
+    waits: Waits(call: Call) is Estimated {
         /// Event-loop calls that returned.
         calls: u64 = Sum,
         /// Event-loop calls that submitted at least one request.
@@ -154,13 +160,13 @@ ledger! {
         /// Time inside an event-loop call.
         time: Histogram = Sum,
         /// Gaps of 1 ms or more in which no thread attended to an event loop, less the wait for a CPU.
-        stalls: Histogram = Sum,
+        stalls: Histogram = Sum but Unavailable,
         /// Times of 8 ms or more for which a submitting call kept its thread, less any wait that it asked for.
-        blocking: Histogram = Sum,
+        blocking: Histogram = Sum but Unavailable,
     }
 
     /// How long work waited at each stage.
-    delays: Delays(stage: Stage) {
+    delays: Delays(stage: Stage) is Estimated {
         /// Waits at this stage.
         count: u64 = Sum,
         /// The length of a wait. One that is only bracketed counts as the bracket's middle.
@@ -171,8 +177,8 @@ ledger! {
         unresolved: u64 = Sum,
     }
 
-    /// Work that was found waiting at the ends of two intervals in a row.
-    backlog: Backlog(kind: BacklogKind) {
+    /// Work that was found waiting at the ends of two intervals in a row, or piled up at the end of one.
+    backlog: Backlog(kind: BacklogKind) is Exact {
         /// The most SQEs, CQEs, rings, requests or sockets found waiting at once.
         count: u64 = Peak,
         /// The least time for which the oldest of them had waited.
@@ -180,21 +186,25 @@ ledger! {
     }
 
     /// io_uring submissions.
-    requests: Requests(op: Text) {
+    requests: Requests(op: Text) is Estimated {
         /// io_uring requests submitted.
         count: u64 = Sum,
         /// io_uring requests submitted with IOSQE_CQE_SKIP_SUCCESS.
         skip_cqe: u64 = Sum,
+        /// Those with IOSQE_CQE_SKIP_SUCCESS that can move no data, such as a write to an eventfd.
+        skip_empty: u64 = Sum,
+        /// Receives submitted with MSG_WAITALL, MSG_PEEK or MSG_ERRQUEUE.
+        exact: u64 = Sum,
     }
 
     /// The features that io_uring requests use.
-    usage: Usage(op: Text, feature: Feature) {
+    usage: Usage(op: Text, feature: Feature) is Estimated {
         /// io_uring requests submitted with this feature.
         count: u64 = Sum,
     }
 
     /// io_uring completions, one per CQE.
-    completions: Completions(op: Text, path: Path) {
+    completions: Completions(op: Text, path: Path) is Estimated {
         /// io_uring completions posted.
         count: u64 = Sum,
         /// io_uring completions with a negative result.
@@ -210,25 +220,25 @@ ledger! {
     }
 
     /// Negative CQE results by name.
-    errors: Errors(op: Text, errno: Text) {
+    errors: Errors(op: Text, errno: Text) is Estimated {
         /// io_uring completions that carried this error.
         count: u64 = Sum,
     }
 
     /// Requests handed to iou-wrk, by cause and by filesystem or kind of file.
-    punts: Punts(op: Text, reason: PuntReason, target: Text) {
+    punts: Punts(op: Text, reason: PuntReason, target: Text) is Estimated {
         /// io_uring requests handed to a worker thread.
         count: u64 = Sum,
     }
 
     /// Block requests, whichever API issued them.
-    disk: Disk(how: DiskCompletion) {
+    disk: Disk(how: DiskCompletion) is Estimated {
         /// Block requests completed.
         count: u64 = Sum,
     }
 
     /// Rings that the process made, held at attach or submitted to.
-    rings: Rings(id: u32) {
+    rings: Rings(id: u32) is Exact {
         /// The ring's IORING_SETUP flags, without that prefix.
         flags: Vec<Text> = Latest,
         /// What has been registered: files, buffers, provided_buffers, ring_fd, eventfd, napi.
@@ -240,15 +250,19 @@ ledger! {
         /// Requests that the process submitted to the ring.
         requests: u64 = Sum,
         /// Requests on the ring that still await their last CQE.
-        in_flight: u64 = Latest,
+        in_flight: u64 = Latest but Unavailable,
         /// CQEs that found the completion queue full, other than at exit or teardown.
         overflows: u64 = Sum,
         /// Thread id of the ring's iou-sqp thread.
         poller: Option<u32> = Latest,
+        /// The descriptor that io_uring_setup returned, if that call was seen.
+        fd: Option<u32> = Latest,
+        /// Whether more than one thread was seen to make, enter or register with the ring.
+        shared: bool = Peak,
     }
 
     /// Requests found in flight at the end of an interval, by their path so far.
-    pending: Pending(op: Text, path: Path) {
+    pending: Pending(op: Text, path: Path) is Unavailable {
         /// The most io_uring requests found in flight at once.
         count: u64 = Peak,
         /// Age of the oldest io_uring request found in flight.
@@ -256,7 +270,7 @@ ledger! {
     }
 
     /// Waiting for completions on IOPOLL and hybrid rings.
-    polling: Polling(role: Role) {
+    polling: Polling(role: Role) is Estimated {
         /// CPU time spent spinning for polled completions.
         spin_seconds: Nanos = Sum,
         /// Time spent in hybrid polling's sleep.
@@ -264,13 +278,13 @@ ledger! {
     }
 
     /// Failed io_uring_setup calls.
-    refusals: Refusals(errno: Text) {
+    refusals: Refusals(errno: Text) is Glimpsed {
         /// io_uring_setup calls that failed with this error.
         count: u64 = Sum,
     }
 
     /// Requests in flight whose memory was at risk. Filled only with --check-buffers.
-    hazards: Hazards(kind: HazardKind, op: Text) {
+    hazards: Hazards(kind: HazardKind, op: Text) is Glimpsed {
         /// Requests in flight whose memory was at risk.
         count: u64 = Sum,
         /// The user_data of the last such request, in hexadecimal.
@@ -282,7 +296,7 @@ ledger! {
     }
 
     /// The 128 busiest threads alive at the end of each interval.
-    threads: Threads(tid: u32) {
+    threads: Threads(tid: u32) is Exact {
         /// The thread's name.
         name: Text = Latest,
         /// The thread's role.

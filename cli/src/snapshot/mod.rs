@@ -12,11 +12,11 @@ use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 
-pub use estimated::{BETWEEN_WINDOWS, Budget, Estimated};
+pub use estimated::{Budget, Estimated};
 pub use histogram::{BUCKETS, Histogram};
 pub use keys::*;
 pub use ledger::*;
-pub use table::{AnyTable, Column, Merge, Row, Schema, Table, Value};
+pub use table::{AnyTable, Column, Merge, Row, Schema, Table, UnderBudget, Value};
 pub use units::{Nanos, Text};
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -98,6 +98,9 @@ fn is_zero(count: &u64) -> bool {
 pub struct Finding {
     pub id: Text,
     pub severity: Severity,
+    /// Named by `--expect`. Its severity is then info.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expected: bool,
     /// The process of the service that shows it most.
     pub pid: u32,
     /// The PID that heads the service. Zero where the recording does not say.

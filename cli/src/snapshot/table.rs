@@ -17,6 +17,19 @@ pub enum Merge {
     Latest,
 }
 
+/// What becomes of a table or column when a budget runs the hot probes only in windows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnderBudget {
+    /// It needs no hot probe.
+    Exact,
+    /// The windows give its shares, and it is scaled up.
+    Estimated,
+    /// Its events are too rare to scale, so it has only those that a window met.
+    Glimpsed,
+    /// A window shows too little of it.
+    Unavailable,
+}
+
 #[derive(Debug, Serialize)]
 pub struct Column {
     pub name: &'static str,
@@ -236,8 +249,8 @@ impl<R: Row> AnyTable for Table<R> {
 macro_rules! ledger {
     ($(
         #[doc = $help:literal]
-        $table:ident: $row:ident($($key:ident: $key_type:ty),+) {
-            $(#[doc = $column_help:literal] $column:ident: $type:ty = $merge:ident,)+
+        $table:ident: $row:ident($($key:ident: $key_type:ty),+) is $budget:ident {
+            $(#[doc = $column_help:literal] $column:ident: $type:ty = $merge:ident $(but $exception:ident)?,)+
         }
     )+) => {
         $(
@@ -292,6 +305,15 @@ macro_rules! ledger {
 
         impl Ledger {
             pub const SCHEMAS: &[&Schema] = &[$($row::SCHEMA),+];
+
+            /// Each `table`, and each `table.column` that is an exception in its table.
+            pub fn under_budget(wanted: UnderBudget) -> impl Iterator<Item = &'static str> {
+                const ALL: &[(&str, UnderBudget)] = &[$(
+                    (stringify!($table), UnderBudget::$budget),
+                    $($((concat!(stringify!($table), ".", stringify!($column)), UnderBudget::$exception),)?)+
+                )+];
+                ALL.iter().filter(move |named| named.1 == wanted).map(|named| named.0)
+            }
 
             pub fn merge(&mut self, later: &Self) {
                 $(self.$table.merge_by(&later.$table, Row::merge);)+

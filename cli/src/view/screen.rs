@@ -18,7 +18,7 @@ use crate::format::{counted, duration, exact, percent, short, timestamp};
 use crate::measures::share;
 use crate::render::cells::clip;
 use crate::render::grid::{Scale, Tone};
-use crate::snapshot::{BETWEEN_WINDOWS, Budget, Nanos, Severity, Snapshot};
+use crate::snapshot::{Budget, Nanos, Severity, Snapshot};
 
 pub struct Screen<'a> {
     pub title: &'a str,
@@ -232,7 +232,7 @@ fn status_line(scene: &Scene) -> Line<'static> {
             line.push_span(Span::styled(format!("  {count} {severity}"), theme.severity(severity)));
         }
     }
-    let lacking = totals.unavailable.iter().filter(|(_, why)| **why != BETWEEN_WINDOWS);
+    let lacking = totals.unavailable.iter().filter(|(name, _)| !totals.budget_withholds(name));
     let names: Vec<_> = lacking.map(|(name, _)| name.as_str()).collect();
     if !names.is_empty() {
         let text = format!("  unavailable: {}", names.join(" "));

@@ -175,11 +175,10 @@ impl Sample {
 fn hot_tables(seen: &Ledger) -> Ledger {
     let syscalls =
         |row: &Pools| Pools { name: row.name.clone(), syscalls: row.syscalls, ..Pools::default() };
-    let mut tables = Ledger { pools: seen.pools.iter().map(syscalls).collect(), ..seen.clone() };
-    ["cpu", "faults", "threads", "rings", "refusals", "backlog", "hazards"]
-        .iter()
-        .for_each(|table| tables.clear(table));
-    tables
+    let mut tables = seen.clone();
+    let unscaled = [UnderBudget::Exact, UnderBudget::Glimpsed].into_iter();
+    unscaled.flat_map(Ledger::under_budget).for_each(|table| tables.clear(table));
+    Ledger { pools: seen.pools.iter().map(syscalls).collect(), ..tables }
 }
 
 fn forget_what_needs_no_gaps(ledger: &mut Ledger) {

@@ -17,31 +17,13 @@ use super::read::inflight;
 use super::read::shared_memory::{SharedArray, fresh};
 use super::skeleton::types::{cpu_cost, event_cost, stop};
 use super::{Collector, load};
-use crate::snapshot::{BETWEEN_WINDOWS, Budget, Estimated, Nanos, Snapshot};
+use crate::snapshot::{Budget, Estimated, Ledger, Nanos, Snapshot, UnderBudget};
 use credit::Credit;
 use estimate::Part;
 use holder::Holder;
 pub use holder::suspend;
 
-const ESTIMATED: [&str; 15] = [
-    "failures",
-    "delays",
-    "usage",
-    "switches",
-    "wakeups",
-    "syscalls",
-    "waits",
-    "requests",
-    "completions",
-    "errors",
-    "punts",
-    "disk",
-    "polling",
-    "refusals",
-    "pools.syscalls",
-];
-/// A window shows too little of these to estimate from.
-const NEED_NO_GAPS: [&str; 4] = ["pending", "rings.in_flight", "waits.stalls", "waits.blocking"];
+const BETWEEN_WINDOWS: &str = "the budget keeps the probes off between windows; use --exact";
 /// A server's probes run with colder caches than those of the loop that they were timed in.
 const COLD_FACTOR: f64 = 1.5;
 const USUAL_SYSCALL_COST: Duration = Duration::from_nanos(170);
@@ -218,11 +200,13 @@ impl Windows {
 /// Says which tables are estimates, and takes out what cannot be estimated.
 pub fn mark(snapshot: &mut Snapshot, part: Part, lacks_a_ring: bool) {
     let coverage = part.traced.as_secs_f64() / part.length.as_secs_f64().max(1e-9);
-    let names = ESTIMATED.into_iter().chain(lacks_a_ring.then_some("rings.requests"));
-    let names = names.chain(snapshot.checked_buffers.then_some("hazards"));
+    let names =
+        [UnderBudget::Estimated, UnderBudget::Glimpsed].into_iter().flat_map(Ledger::under_budget);
+    let names = names.filter(|&name| name != "hazards" || snapshot.checked_buffers);
+    let names = names.chain(lacks_a_ring.then_some("rings.requests"));
     let measured = Vec::from_iter(names.filter(|name| snapshot.has(name)));
     snapshot.estimated.extend(measured.iter().map(|&name| (name.into(), Estimated { coverage })));
-    for name in NEED_NO_GAPS {
+    for name in Ledger::under_budget(UnderBudget::Unavailable) {
         if snapshot.has(name) {
             snapshot.unavailable.insert(name.into(), BETWEEN_WINDOWS.into());
         }

@@ -90,6 +90,7 @@ const PROBES: &[Probe] = &[
     probe(Uring, "io_uring_cqe_overflow", "on_overflow", &["rings.overflows"]),
     probe(Uring, "io_uring_queue_async_work", "on_punt", &["punts", "completions"]),
     probe(Uring, "io_uring_poll_arm", "on_poll_armed", &["completions"]),
+    probe(Uring, "io_uring_local_work_run", "on_deferred_work", &[]),
     probe(Uring, "io_uring_task_add", "on_ready", &["completions", "delays"]),
     probe(
         Uring,
@@ -104,6 +105,7 @@ const PROBES: &[Probe] = &[
     probe(Block, "block_rq_complete", "on_block_done", &["disk"]),
     probe(Block, "block_getrq", "on_block_request", &["disk"]),
     probe(Delays, "tcp_rcv_space_adjust", "on_socket_read", &["delays", "backlog"]),
+    probe(Delays, "sock_recv_length", "on_mptcp_read", &[]),
     probe(Delays, "tcp_probe", "on_segment", &["delays"]),
     probe(Delays, "backlog", INSPECTOR, &["backlog"]),
     // A perf event and not a tracepoint, so the sampler attaches it.

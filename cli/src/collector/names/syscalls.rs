@@ -58,7 +58,9 @@ pub fn behaviour(slot: usize) -> (syscall_kind, Reason) {
         }
         "io_getevents" | "io_pgetevents" => (syscall_kind::SYSCALL_AIO_WAIT, Reason::AioWait),
         "io_submit" => (syscall_kind::SYSCALL_AIO_SUBMIT, Reason::Other),
-        "read" | "readv" | "pread64" | "preadv" | "preadv2" | "write" | "writev" | "pwrite64"
+        "epoll_ctl" => (syscall_kind::SYSCALL_EPOLL_CTL, Reason::Other),
+        "read" => (syscall_kind::SYSCALL_READ, Reason::Other),
+        "readv" | "pread64" | "preadv" | "preadv2" | "write" | "writev" | "pwrite64"
         | "pwritev" | "pwritev2" | "sendfile" | "sendfile64" | "splice" | "tee" | "vmsplice" => {
             (syscall_kind::SYSCALL_ON_FILE, Reason::Other)
         }

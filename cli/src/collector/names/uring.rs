@@ -5,6 +5,8 @@ use crate::snapshot::{Feature, Text};
 
 /// With this set-up flag, the ring keeps no count of its submissions.
 pub const SQ_REWIND: u32 = 1 << 20;
+/// With this one, it counts a large SQE twice.
+pub const SQE_MIXED: u32 = 1 << 19;
 
 /// Opcodes go by name, so one that is new to this list is still counted, with no trait.
 const TRAITS: &[(op_trait, &str)] = &[
@@ -18,6 +20,7 @@ const TRAITS: &[(op_trait, &str)] = &[
         "fsync sync_file_range fallocate ftruncate fadvise fsetxattr fgetxattr close accept connect bind \
          listen shutdown poll_add epoll_wait uring_cmd uring_cmd128",
     ),
+    (op_trait::OP_COMMAND, "uring_cmd uring_cmd128"),
     (op_trait::OP_TIMER, "timeout link_timeout"),
     (op_trait::OP_WAITS_UNSEEN, "uring_cmd uring_cmd128 futex_wait futex_waitv waitid poll_add"),
     (

@@ -12,7 +12,7 @@ use super::records::Record;
 use crate::collector::budget::estimate::Part;
 use crate::collector::names::{Names, uring};
 use crate::collector::sampler::Gaps;
-use crate::collector::skeleton::types::{buffer_event, inflight, ring_record};
+use crate::collector::skeleton::types::{buffer_event, inflight, ring_record, slot_use};
 use crate::snapshot::{Nanos, Path, Pending, Process};
 
 /// A process's teardown, and the cancelling of its requests, go on after its exit.
@@ -30,6 +30,30 @@ struct Ring {
     has_ended: bool,
     /// The process last seen to submit to it, which need not be the one that made it.
     user: u32,
+    widths: [EntryWidth; 2],
+}
+
+/// How many slots of a queue an entry takes. With SQE_MIXED or CQE_MIXED that can be two.
+#[derive(Default)]
+struct EntryWidth {
+    seen: slot_use,
+    /// Beyond one, on average, when the probes last saw the queue.
+    extra_slots: f64,
+}
+
+impl EntryWidth {
+    fn learn(&mut self, now: slot_use) {
+        let entries = now.entries.wrapping_sub(self.seen.entries) as i32;
+        if entries > 0 {
+            let slots = now.slots.wrapping_sub(self.seen.slots);
+            self.extra_slots = (f64::from(slots) / f64::from(entries) - 1.0).max(0.0);
+            self.seen = now;
+        }
+    }
+
+    fn entries_in(&self, slots: u64) -> u64 {
+        (slots as f64 / (1.0 + self.extra_slots)).round() as u64
+    }
 }
 
 pub struct Accumulator {
@@ -65,14 +89,14 @@ impl Accumulator {
     pub fn note_record(&mut self, record: Record) {
         match record {
             Record::Process(record, cgroup) => {
-                self.quotas.note(&record.quota);
+                record.quota.each.iter().for_each(|quota| self.quotas.note(quota));
                 state_of(&mut self.states, record.process, self.now).identify(record, cgroup)
             }
             Record::Thread(record) => {
                 state_of(&mut self.states, record.process, self.now).note_thread(&record)
             }
             Record::Rename(record) => {
-                self.quotas.note(&record.quota);
+                record.quota.each.iter().for_each(|quota| self.quotas.note(quota));
                 if let Some(state) = self.states.get_mut(&record.process) {
                     state.rename(&record.comm);
                 }
@@ -91,8 +115,10 @@ impl Accumulator {
         let submitted = record.submitted.max(ring.record.submitted);
         let completed = record.completed.max(ring.record.completed);
         let registered = record.registered | ring.record.registered;
+        let is_shared = record.is_shared | ring.record.is_shared;
         (ring.record, ring.missed) =
-            (ring_record { submitted, completed, registered, ..record }, 0);
+            (ring_record { submitted, completed, registered, is_shared, ..record }, 0);
+        ring.widths.iter_mut().zip(record.slot_use).for_each(|(width, seen)| width.learn(seen));
         ring.is_counted |= is_listed || record.is_last != 0;
         ring.has_ended = !is_listed && (ring.has_ended || record.is_last != 0);
     }
@@ -142,8 +168,7 @@ impl Accumulator {
         let mut closed = Closed { processes: Vec::new(), unnamed: 0, lacks_a_ring };
         self.states.retain(|_, state| {
             if let Some(process) = state.close(gaps, part) {
-                under_quota
-                    .extend((state.quota != 0).then_some((state.quota, closed.processes.len())));
+                under_quota.extend(state.quotas.iter().map(|&id| (id, closed.processes.len())));
                 closed.processes.push(process);
             }
             let is_kept = self.now.duration_since(state.last_seen) < KEPT_AFTER_EXIT;
@@ -156,7 +181,7 @@ impl Accumulator {
     }
 
     /// Gives what the rings counted, beyond what the probes saw, to the processes that use them.
-    /// Returns whether any ring's counts are missing.
+    /// Returns whether any ring's counts are missing, or only estimated.
     fn give_ring_counts(&mut self, has_gaps: bool) -> bool {
         let mut lacks_a_ring = false;
         let mut seen = FxHashMap::<u32, u64>::default();
@@ -177,13 +202,16 @@ impl Accumulator {
             let is_active = |id: &u32| self.states.get(id).is_some_and(ProcessState::has_rows);
             let user = [ring.user, ring.record.process].into_iter().find(is_active);
             let Some(state) = user.and_then(|user| self.states.get_mut(&user)) else { continue };
-            let unseen = (counts[0] - given[0]).saturating_sub(*seen.get(&id).unwrap_or(&0));
+            let [submitted, completed] =
+                [0, 1].map(|at| ring.widths[at].entries_in(counts[at] - given[at]));
+            let unseen = submitted.saturating_sub(*seen.get(&id).unwrap_or(&0));
             let interval = state.open();
             interval.ring(id).requests += unseen;
             interval.exact.unseen_requests += unseen;
-            interval.exact.completions += counts[1] - given[1];
+            interval.exact.completions += completed;
             interval.exact.lacks_a_ring |= is_lost || ring.record.flags & uring::SQ_REWIND != 0;
-            lacks_a_ring |= interval.exact.lacks_a_ring;
+            lacks_a_ring |=
+                interval.exact.lacks_a_ring || ring.record.flags & uring::SQE_MIXED != 0;
         }
         lacks_a_ring
     }

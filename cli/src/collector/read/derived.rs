@@ -5,7 +5,7 @@ use super::counters::*;
 use super::process::Interval;
 use super::threads::OTHER_POOL;
 use crate::collector::names::{Names, nth, uring};
-use crate::collector::skeleton::types::file_kind;
+use crate::collector::skeleton::types::{feature_bit, file_kind};
 use crate::snapshot::*;
 
 pub fn off_cpu(to: &mut Interval, _: &Names, counts: OffCpuCounts) {
@@ -47,7 +47,10 @@ pub fn requests(to: &mut Interval, names: &Names, counts: RequestsCounts) {
             skip_cqe += if feature == Feature::SkipCqe { count } else { 0 };
             to.ledger.usage.add(Usage { op: op.clone(), feature, count });
         }
-        to.ledger.requests.add(Requests { op, count, skip_cqe });
+        let count_if = |bit: feature_bit| count * u64::from(counts.features as u32 & bit.0 != 0);
+        let skip_empty = count_if(feature_bit::USES_SKIP_WITHOUT_DATA);
+        let exact = count_if(feature_bit::USES_EXACT_RECEIVE);
+        to.ledger.requests.add(Requests { op, count, skip_cqe, skip_empty, exact });
         to.ring(ring as u32).requests += count;
     }
 }
@@ -73,7 +76,19 @@ pub fn syscall_errors(to: &mut Interval, names: &Names, counts: SyscallErrorsCou
     let SyscallErrorsCounts { count, errors, would_block, .. } = counts;
     let (name, errno) = (names.syscall(counts.name), names.errno(counts.errno));
     to.ledger.failures.add(Failures { name: name.clone(), errno, count: errors });
-    to.ledger.syscalls.add(Syscalls { name, count, errors, would_block, ..Syscalls::default() });
+    let avoidable = errors * counts.is_avoidable as u64;
+    let row = Syscalls { name, count, errors, would_block, avoidable, ..Syscalls::default() };
+    to.ledger.syscalls.add(row);
+}
+
+pub fn aio_failures(to: &mut Interval, names: &Names, counts: AioFailuresCounts) {
+    let name = match (counts.is_read, counts.is_sync) {
+        (0, 0) => "aio_write",
+        (0, _) => "aio_fsync",
+        _ => "aio_read",
+    };
+    let errno = names.errno(counts.errno);
+    to.ledger.failures.add(Failures { name: name.into(), errno, count: counts.count });
 }
 
 pub fn delays(to: &mut Interval, _: &Names, counts: DelaysCounts) {

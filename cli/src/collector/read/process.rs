@@ -28,7 +28,8 @@ pub struct ProcessState {
     estimator: Option<Box<Estimator>>,
     /// Only with --check-buffers.
     buffers: Option<Box<Buffers>>,
-    pub quota: u64,
+    /// The ids of the CPU quotas over it, the nearest first.
+    pub quotas: Vec<u64>,
     pub last_seen: Instant,
 }
 
@@ -67,7 +68,7 @@ impl ProcessState {
             samples: Vec::new(),
             estimator: None,
             buffers: None,
-            quota: 0,
+            quotas: Vec::new(),
             last_seen: now,
         }
     }
@@ -95,7 +96,7 @@ impl ProcessState {
     }
 
     pub fn identify(&mut self, record: &process_record, cgroup: Text) {
-        self.quota = record.quota.id;
+        self.quotas = record.quota.each.iter().map(|it| it.id).filter(|&id| id != 0).collect();
         // An exit is told once, though a zombie is walked again and again. One that is reaped
         // during the walk has no PID left, and its exit's record is still to come.
         if record.pid != 0 && (!self.is_named() || self.is_running()) {
@@ -146,6 +147,8 @@ impl ProcessState {
             row.registered = uring::registrations(ring.registered);
             (row.sq_entries, row.cq_entries) = (ring.sq_entries.into(), ring.cq_entries.into());
             row.poller = (ring.poller != 0).then_some(ring.poller);
+            row.fd = (ring.was_seen_made != 0).then_some(ring.descriptor);
+            row.shared = ring.is_shared != 0;
             if is_open || row.in_flight > 0 {
                 self.held_rings.push((id, row.in_flight > 0));
             }

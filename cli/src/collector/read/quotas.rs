@@ -1,5 +1,6 @@
 //! Throttling by CPU quotas. The counters are a cgroup's, so one of its processes is given them.
 
+use std::cmp::Reverse;
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
@@ -36,7 +37,7 @@ impl Quotas {
         }
     }
 
-    /// `members` has a quota's id for each index of a process under one.
+    /// `members` has a quota's id with the index of each process under it.
     pub fn close(&mut self, members: &[(u64, usize)], processes: &mut [Process]) {
         self.closed = Instant::now();
         let cpu = |at: usize| processes[at].cpu.iter().map(|row| row.seconds).sum::<Nanos>();
@@ -45,23 +46,32 @@ impl Quotas {
             let found = busiest.entry(id).or_insert(at);
             *found = std::cmp::max_by_key(*found, at, |&at| cpu(at));
         }
+        let mut rows = Vec::new();
         self.readings.retain(|id, [before, now]| {
             let Some(&at) = busiest.get(id) else { return false };
             let periods = now.periods.wrapping_sub(before.periods).into();
             let row = Throttling {
-                quota: format!("{:.2}", now.quota_ns as f64 / now.period_ns as f64).into(),
+                quota: format!("{:.2}", now.quota_ns as f64 / f64::from(now.period_ns)).into(),
                 seconds: Nanos(now.throttled_ns.saturating_sub(before.throttled_ns)),
                 periods,
                 throttled_periods: now
                     .throttled_periods
                     .wrapping_sub(before.throttled_periods)
                     .into(),
+                levels_up: now.levels_up,
             };
             if periods > 0 || row.seconds.0 > 0 {
-                processes[at].throttling.add(row);
+                rows.push((at, row));
             }
             *before = *now;
             true
         });
+        // A pod and its only container have equal quotas, which would add up in one row.
+        rows.sort_by_key(|(_, row)| (Reverse(row.throttled_periods), row.levels_up));
+        for (at, row) in rows {
+            if processes[at].throttling.iter().all(|other| other.quota != row.quota) {
+                processes[at].throttling.add(row);
+            }
+        }
     }
 }

@@ -74,7 +74,7 @@ pub fn pools(period: Period, process: &Process) -> Grid {
         .count("SWITCHES", |row| row.switches)
         .optional()
         .label("STATE", |row| match (row.event_loop, is_never_idle(row)) {
-            _ if spins(row) && row.user_seconds > row.system_seconds => alarm("spinning"),
+            (_, true) if spins(process, row) => alarm("spinning"),
             (true, true) => alarm("saturated loop"),
             (true, false) => "event loop".into(),
             (false, true) => "never idle".into(),
@@ -87,6 +87,11 @@ pub fn pools(period: Period, process: &Process) -> Grid {
 pub fn throttling(period: Period, process: &Process) -> Grid {
     Builder::new(period, "throttling", "CPU quota", process.throttling.iter().collect())
         .number("CPUS", |row| row.quota.as_str())
+        .number(
+            "LEVELS UP",
+            |row| if row.levels_up > 0 { row.levels_up.to_string() } else { "-".into() },
+        )
+        .unless_zero()
         .time("THROTTLED", |row| row.seconds)
         .number("OF PERIODS", |row| format::percent(share(row.throttled_periods, row.periods)))
         .build()

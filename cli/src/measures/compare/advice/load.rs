@@ -65,6 +65,17 @@ impl Load<'_> {
         (inside - self.time(&[Activity::Tracing]) * probed).max(0.0)
     }
 
+    pub fn avoidable(&self, names: &[&str]) -> u64 {
+        let rows = self.ledger.syscalls.iter().filter(|row| names.contains(&row.name.as_str()));
+        total(rows.map(|row| row.avoidable))
+    }
+
+    /// The calls that wait for descriptors to be ready.
+    pub fn readiness_waits(&self) -> u64 {
+        let waits = ["epoll_wait", "epoll_pwait", "poll", "ppoll", "select", "pselect"];
+        self.syscalls(|name| waits.iter().any(|wait| name.starts_with(wait)))
+    }
+
     pub fn enters(&self) -> Option<&Waits> {
         waits_in(self.ledger, Call::IoUringEnter)
     }
@@ -91,6 +102,20 @@ impl Load<'_> {
         let rings = || self.ledger.rings.iter();
         let requests = total(rings().filter(|ring| chosen(ring)).map(|ring| ring.requests));
         share(requests, total(rings().map(|ring| ring.requests)))
+    }
+
+    /// Whether the threads that submit could do all that is left after this gain, at today's rate.
+    /// If not, it is io_uring's own threads that provide the throughput.
+    pub fn fits_submitters(&self, gain: f64) -> bool {
+        let rings = self.ledger.rings.iter().filter(|ring| ring.requests > 0).count() as u64;
+        let app = self.ledger.cpu.iter().find(|row| row.role == Role::App);
+        let submitters = rings.min(app.map_or(0, |row| row.threads)).max(1);
+        (self.cost() - gain) * self.costs.load() <= submitters as f64
+    }
+
+    /// Whether a ring in use has more than one thread.
+    pub fn shares_a_ring(&self) -> bool {
+        self.ledger.rings.iter().any(|ring| ring.shared && ring.requests > 0)
     }
 
     pub fn has_poller(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What to change, and what it would save. A gain is the measured time of the activity that a step
-//! removes; docs/advice.md gives each step's model and the test of it.
+//! removes. A step is given only on evidence that it leaves the program correct and no slower.
+//! docs/advice.md gives each step's model and that evidence.
 
 mod epoll;
 mod load;
@@ -54,7 +55,7 @@ pub fn why_none(costs: &Costs) -> String {
     match steps().find_map(|step| lack(costs, step)) {
         Some(table) => format!("Advice for {name} needs `{table}`, which was not measured."),
         None => format!(
-            "Within its I/O model, no known change to {name} would gain {}%.",
+            "Within its I/O model, no change that is known to be safe for {name} would gain {}%.",
             100.0 * LEAST_GAIN
         ),
     }

@@ -4,21 +4,27 @@ use super::load::Load;
 use super::{Gain, Step};
 use crate::format;
 use crate::measures::compare::events::armed;
-use crate::measures::usage::{completions_of, has_flag, has_registered};
+use crate::measures::usage::{
+    completions_of, has_flag, has_registered, memory_releases, needs_no_worker, waits_for_storage,
+};
 use crate::measures::{share, total};
 use crate::snapshot::Activity::*;
-use crate::snapshot::{Feature, Path, PuntReason, Reason, Rings, Role};
+use crate::snapshot::{Feature, Path, PuntReason, Punts, Reason, Rings, Role};
 
 pub const STEPS: &[Step] = &[
-    ("batch", &["waits", "switches", "completions"], batch),
-    ("defer-taskrun", &["completions", "rings", "syscalls.cpu_seconds"], defer_taskrun),
-    ("multishot-recv", &["usage", "completions"], multishot),
+    ("batch", &["waits", "switches", "completions", "disk"], batch),
+    (
+        "defer-taskrun",
+        &["completions", "rings.shared", "waits", "syscalls.cpu_seconds"],
+        defer_taskrun,
+    ),
+    ("multishot-recv", &["usage", "requests.exact", "completions"], multishot),
     ("poll-first", &["usage", "completions"], poll_first),
     ("register-files", &["usage", "syscalls", "activities.lookup_seconds"], register_files),
-    ("register-buffers", &["usage", "activities.pinning_seconds"], register_buffers),
-    ("register-ring", &["rings.registered", "waits", "activities.lookup_seconds"], register_ring),
-    ("avoid-punt", &["punts", "requests", "switches"], avoid_punt),
-    ("drop-sqpoll", &["rings", "requests", "switches"], drop_sqpoll),
+    ("register-buffers", &["usage", "syscalls", "activities.pinning_seconds"], register_buffers),
+    ("register-ring", &["rings.shared", "waits", "activities.lookup_seconds"], register_ring),
+    ("avoid-punt", &["punts", "completions", "switches", "disk"], avoid_punt),
+    ("drop-sqpoll", &["rings", "completions", "switches", "disk"], drop_sqpoll),
     ("drop-zerocopy", &["completions"], drop_zerocopy),
 ];
 
@@ -43,20 +49,16 @@ fn batch(load: &Load) -> Option<Gain> {
     let spared = enters.calls.saturating_sub(needed.max(enters.submitted / FULL_BATCH));
     let part = share(spared, enters.calls);
     let entry = load.entry_time(spared);
-    // Each call also takes the ring's lock, flushes its CQEs and tells the device.
+    // Each call also takes the ring's lock and flushes its CQEs.
     let in_ring = part * load.time(&[UringSubmit, UringComplete, UringWait]);
-    (size < 2.0).then(|| Gain {
+    // A disk idles while a batch gathers, and a sync must not join the write that it is for.
+    (size < 2.0 && !waits_for_storage(load.ledger)).then(|| Gain {
         // A loop that waits gives some of it back: being quicker, it finds fewer events each time.
         low: if never_waits { 0.8 * entry + 0.25 * in_ring } else { 0.3 * entry },
-        high: entry + 0.8 * in_ring + 0.3 * part * load.time(&[Block]),
+        high: entry + 0.8 * in_ring,
         text: format!(
-            "Queue all that is ready, then submit and wait in one call (a batch is now {}){}",
-            format::short(size),
-            if load.ledger.disk.is_empty() {
-                ""
-            } else {
-                ". Throughput may fall if the disk idles between batches"
-            }
+            "Queue all that is ready, then submit and wait in one call (a batch is now {})",
+            format::short(size)
         ),
     })
 }
@@ -73,10 +75,18 @@ fn defer_taskrun(load: &Load) -> Option<Gain> {
         * share(total(polled.map(|row| row.count)), total(later.map(|row| row.count)));
     // Task work that runs at once interrupts the loop, and spins on a socket that its sender holds.
     let colliding = (load.time(&[Lock]) - load.call_time(&["futex"])).max(0.0) + load.time(&[Irq]);
-    is_offered.then(|| Gain {
+    // Such a ring refuses every other thread, and posts no CQE until its own asks for events.
+    let enters = load.enters()?;
+    let waits_on_ring = share(enters.waiting, enters.calls) >= 0.01
+        && load.readiness_waits() <= enters.waiting / 100
+        && load.on_rings(|ring| has_registered(ring, "eventfd")) == 0.0;
+    let is_safe = waits_on_ring && !load.shares_a_ring() && !waits_for_storage(load.ledger);
+    (is_offered && is_safe).then(|| Gain {
         low: part * colliding,
         high: part * (2.5 * colliding + 0.5 * load.time(&[UringComplete, UringWait])),
-        text: "Set DEFER_TASKRUN and SINGLE_ISSUER, so that completions run in batches".into(),
+        text: "Make the ring in the thread that uses it, with DEFER_TASKRUN, SINGLE_ISSUER and \
+               TASKRUN_FLAG, so that completions run in batches"
+            .into(),
     })
 }
 
@@ -90,6 +100,13 @@ fn futile_tries(load: &Load) -> (f64, u64) {
 
 fn multishot(load: &Load) -> Option<Gain> {
     let receives = load.requests_without(RECEIVES, Feature::Multishot);
+    // A multishot receive cannot wait for a length or peek, and it never lets its chain go on.
+    let rows = load.ledger.requests.iter().filter(|row| RECEIVES.contains(&row.op.as_str()));
+    if total(rows.map(|row| row.exact)) > 0
+        || load.requests_without(RECEIVES, Feature::Link) < load.requests(RECEIVES)
+    {
+        return None;
+    }
     let polls = load.requests_without(&["poll_add"], Feature::Multishot).min(receives);
     // Netty's poll is multishot, so it has a CQE for each message and no SQE.
     let readies = completions_of(load.ledger, "poll_add").min(receives);
@@ -104,12 +121,13 @@ fn multishot(load: &Load) -> Option<Gain> {
     // The program has fewer SQEs and CQEs to handle, but buffers to give back: it can go either way.
     let handling =
         load.time(&[User]) * share(total([spared, readies]), total([load.sqes(), load.cqes()]));
-    let habit = if readies > receives / 2 { "a poll and then a recv" } else { "a new recv" };
+    let op = RECEIVES.iter().max_by_key(|op| load.requests(&[op]))?;
+    let habit = if readies > receives / 2 { "a poll and then a" } else { "a new" };
     Some(Gain {
         low: 0.7 * removed - 0.1 * part * handling,
         high: 1.2 * removed + 0.5 * arming + 0.1 * part * handling,
         text: format!(
-            "Use multishot recv with a provided-buffer ring, instead of {habit} for each message"
+            "Use multishot {op} with a provided-buffer ring, instead of {habit} {op} for each message"
         ),
     })
 }
@@ -147,14 +165,17 @@ fn register_files(load: &Load) -> Option<Gain> {
     (requests / opened.max(1) >= REGISTERING_BREAK_EVEN).then(|| Gain {
         low: removed,
         high: 3.0 * removed,
-        text: "Register the files, and set IOSQE_FIXED_FILE".into(),
+        text:
+            "Register the files, set IOSQE_FIXED_FILE, and empty a file's slot where it is closed"
+                .into(),
     })
 }
 
 fn register_ring(load: &Load) -> Option<Gain> {
     let part = load.on_rings(|ring| !has_registered(ring, "ring_fd"));
     let removed = part * lookup_time(load, load.enters()?.calls);
-    Some(Gain {
+    // The registration holds only in the thread that made it.
+    (!load.shares_a_ring()).then(|| Gain {
         low: removed,
         high: 3.0 * removed,
         text: "Register the ring's descriptor with io_uring_register_ring_fd".into(),
@@ -162,9 +183,16 @@ fn register_ring(load: &Load) -> Option<Gain> {
 }
 
 fn register_buffers(load: &Load) -> Option<Gain> {
-    let unregistered = load.requests_without(FILE_IO, Feature::FixedBuffer);
+    let unregistered = load.requests_without(&["read", "write"], Feature::FixedBuffer);
+    // Once memory is given back, a registered buffer holds pages that the program no longer sees.
+    let remaps = total([memory_releases(load.ledger), load.syscalls(|name| name == "brk")]);
+    if remaps > unregistered / REGISTERING_BREAK_EVEN {
+        return None;
+    }
+    let vectored = load.requests(&["readv", "writev"]);
     let direct = |name: &str| name.starts_with("pread") || name.starts_with("pwrite");
-    let pinners = total([unregistered, load.requests(ZEROCOPY_SENDS), load.syscalls(direct)]);
+    let pinners =
+        total([unregistered, vectored, load.requests(ZEROCOPY_SENDS), load.syscalls(direct)]);
     let part = share(unregistered, pinners);
     let pinning = part * load.time_of(|row| Some(row.pinning_seconds));
     // A copy from the page cache needs no checks of user memory. What that saves depends on the CPU.
@@ -172,39 +200,45 @@ fn register_buffers(load: &Load) -> Option<Gain> {
     Some(Gain {
         low: 0.7 * pinning,
         high: 1.7 * pinning + 0.25 * part * of_files * load.time(&[Copy]),
-        text: "Register the buffers and use read_fixed and write_fixed".into(),
+        text: "Keep the buffers for the life of the ring, register them, and use read_fixed and \
+               write_fixed"
+            .into(),
     })
 }
 
+/// IOSQE_IO_DRAIN punts too, but nothing shows whether the program relies on the order that it gives.
 fn avoid_punt(load: &Load) -> Option<Gain> {
     let punts = || load.ledger.punts.iter();
-    let asked =
-        || punts().filter(|row| matches!(row.reason, PuntReason::Forced | PuntReason::Drain));
-    let most = asked().max_by_key(|row| row.count)?;
-    let part = share(total(asked().map(|row| row.count)), total(punts().map(|row| row.count)));
+    let is_needless =
+        |row: &&Punts| row.reason == PuntReason::Forced && needs_no_worker(load.ledger, row);
+    let needless = || punts().filter(is_needless);
+    let part = share(total(needless().map(|row| row.count)), total(punts().map(|row| row.count)));
     let removed = part * (load.time(&[UringWorker]) + load.switching_for(Role::Worker));
-    let flag = if most.reason == PuntReason::Drain { "IOSQE_IO_DRAIN" } else { "IOSQE_ASYNC" };
-    Some(Gain {
+    let mut ops = Vec::from_iter(needless().map(|row| row.op.as_str()));
+    ops.dedup();
+    let others_need_it = punts().any(|row| ops.contains(&row.op.as_str()) && !is_needless(&row));
+    (!others_need_it && load.fits_submitters(removed)).then(|| Gain {
         low: 0.7 * removed,
         high: 1.3 * removed,
         text: format!(
-            "Drop {flag} from {}, so that it runs in the submitting call and not on a worker. \
-             Throughput may fall if the workers ran in parallel",
-            most.op
+            "Drop IOSQE_ASYNC from {}, so that it runs in the submitting call and not on a worker",
+            ops.join(" and ")
         ),
     })
 }
 
 fn drop_sqpoll(load: &Load) -> Option<Gain> {
     // Under IOPOLL the application would spin instead.
-    let spin =
-        load.time_on(Role::Sqpoll, &[Spin]) * load.on_rings(|ring| !has_flag(ring, "IOPOLL"));
+    let spin = load.time_on(Role::Sqpoll, &[Spin])
+        * load.on_rings(|ring| has_flag(ring, "SQPOLL") && !has_flag(ring, "IOPOLL"));
     let switching = load.switching_for(Role::Sqpoll);
-    (load.has_poller() && spin >= 0.1 * load.cost()).then(|| Gain {
+    // A poller feeds a disk while the application handles completions.
+    let is_safe = !waits_for_storage(load.ledger) && load.fits_submitters(spin + switching);
+    (is_safe && spin >= 0.1 * load.cost()).then(|| Gain {
         low: 0.8 * spin + 0.4 * switching,
         high: spin + 1.2 * switching + 0.5 * load.time(&[UringWait, UringComplete]),
         text: format!(
-            "Drop SQPOLL: the poller's spinning is {} of the CPU time. Latency and throughput may suffer",
+            "Drop SQPOLL and submit with io_uring_submit: the poller's spinning is {} of the CPU time",
             format::percent(spin / load.cost())
         ),
     })
@@ -224,7 +258,7 @@ fn drop_zerocopy(load: &Load) -> Option<Gain> {
         low: removed + 0.08 * sending,
         high: removed + 0.3 * sending,
         text: format!(
-            "Use plain sends: at {} each, zero-copy costs more than the copy",
+            "Use plain sends below 4 KiB: at {} each, zero-copy costs more than the copy",
             format::bytes(size as f64)
         ),
     })

@@ -265,7 +265,7 @@ fn rearming(process: &mut Process, nanos: u64) {
     calls(
         process,
         "epoll_ctl",
-        Syscalls { cpu_seconds: Nanos(nanos * 50_000), ..Default::default() },
+        Syscalls { cpu_seconds: Nanos(nanos * 50_000), avoidable: 50_000, ..Default::default() },
     );
 }
 
@@ -283,7 +283,13 @@ fn steps_are_ranked_and_small_ones_are_left_out() {
     let more = |process: &mut Process| {
         rearming(process, 2000);
         calls(process, "recvfrom", Syscalls::default());
-        let failed = Syscalls { errors: 50_000, would_block: 50_000, ..Default::default() };
+        let failed = Syscalls {
+            errors: 50_000,
+            would_block: 50_000,
+            avoidable: 50_000,
+            ..Default::default()
+        };
+        calls(process, "epoll_wait", Syscalls::default());
         calls(process, "recvfrom", failed);
     };
     let explanation = explain(&[Server { more, ..server() }.with(Epoll, 2000).with(NetRecv, 1000)]);

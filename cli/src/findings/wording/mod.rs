@@ -1,0 +1,7 @@
+//! A cause in words.
+
+mod advice;
+mod summary;
+
+pub use advice::advice;
+pub use summary::summary;
