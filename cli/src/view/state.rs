@@ -6,6 +6,7 @@ use super::columns::{COLUMNS, NATURAL_ORDER};
 use super::player::Transport;
 use super::source::Options;
 use super::subject::{Fold, Subject};
+use crate::measures::families;
 use crate::render::grid::Scale;
 use crate::snapshot::Snapshot;
 
@@ -118,15 +119,8 @@ impl State {
         if self.awaited.is_empty() {
             return;
         }
-        let services = Fold::Service.subjects(snapshot);
-        let service_of = |&pid: &u32| {
-            let owner = services.iter().find(|(_, all)| all.iter().any(|one| one.pid == pid));
-            owner.map(|owner| owner.0)
-        };
-        let mut found = Vec::new();
-        for service in self.awaited.iter().filter_map(service_of) {
-            found.extend((!found.contains(&service)).then_some(service));
-        }
+        let families = families(&self.awaited, snapshot);
+        let found = Vec::from_iter(families.iter().map(|family| Subject::Service(family[0].id())));
         match found[..] {
             [] => return,
             [only] => (self.page, self.selected) = (Page::Detail(only), Some(only)),

@@ -172,6 +172,11 @@ fn two_marks_or_two_pids_compare_per_operation() {
     viewer.shows(&["too little work for a verdict"]);
 }
 
+#[test]
+fn a_process_is_not_set_beside_its_own_child() {
+    assert_eq!(Viewer::new(&[30, 5]).text(), Viewer::new(&[5]).text());
+}
+
 /// The twins, for 300 intervals. `cost` gives each one's seconds per 1,000 reads in an interval.
 fn twins(cost: fn(u64) -> [f64; 2]) -> Viewer {
     let mut viewer =
