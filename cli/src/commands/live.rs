@@ -92,6 +92,7 @@ fn show_view(args: &Args, schedule: Schedule) -> Result<u8> {
         pids: if has_command { Vec::new() } else { targets },
         has_target: !args.target.is_whole_host(),
         per: args.output.per.names.clone(),
+        expected: args.output.expected.clone(),
     };
     let gate = &mut output.gate;
     let mut live = Live { session, gate, expected: &args.output.expected };

@@ -56,6 +56,7 @@ fn play(args: &Args) -> Result<u8> {
         pids: processes.map(|process| process.pid).collect(),
         has_target: target.as_ref().is_some_and(|target| target.kind != "host"),
         per: args.output.per.names.clone(),
+        expected: args.output.expected.clone(),
     };
     view::run(&mut Player { run, position: 0 }, options)?;
     Ok(0)

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::findings::Judge;
+use crate::findings::{Expected, Judge};
 use crate::measures::compare::Run;
 use crate::measures::{Figures, sum_of};
 use crate::recording::FIRST_FOLDED_PID;
@@ -50,6 +50,7 @@ struct Trail {
 pub struct History {
     /// The names given to `--per`.
     pub per: Vec<Text>,
+    pub expected: Expected,
     pub latest: Snapshot,
     pub totals: Snapshot,
     /// Has seen the intervals in the totals.
@@ -77,11 +78,25 @@ pub fn find(snapshot: &Snapshot, identity: Identity) -> Option<&Process> {
 }
 
 impl History {
-    pub fn counting(per: Vec<Text>) -> Self {
-        Self { per, ..Self::default() }
+    pub fn counting(per: Vec<Text>, expected: Expected) -> Self {
+        Self { per, expected, ..Self::default() }
     }
 
-    pub fn push(&mut self, interval: Snapshot) {
+    /// The findings of the totals.
+    pub fn overall_findings(&self) -> Vec<Finding> {
+        let named =
+            |it: &Process| Process { pid: it.pid, comm: it.comm.clone(), ..Process::default() };
+        let mut judged =
+            Snapshot { findings: self.judge.findings(&self.totals), ..Snapshot::default() };
+        if !self.expected.is_empty() {
+            judged.processes = self.totals.processes.iter().map(named).collect();
+            self.expected.mark(&mut judged);
+        }
+        judged.findings
+    }
+
+    pub fn push(&mut self, mut interval: Snapshot) {
+        self.expected.mark(&mut interval);
         self.ticks += 1;
         self.totalled += 1;
         self.totals.merge(&interval);

@@ -58,7 +58,7 @@ pub fn run(source: &mut dyn Source, options: Options) -> Result<Ending> {
     let mut terminal = Terminal::open().context("cannot set up the terminal; try --batch")?;
     let player = source.timeline().map(|timeline| Player::new(timeline, Instant::now()));
     let mut state = State::new(&options, player.is_some());
-    let history = History::counting(options.per);
+    let history = History::counting(options.per, options.expected);
     let mut feeder = Feeder { source, player, history, frozen: None };
     let (title, theme) = (Text::from(options.title), Theme::from_environment());
     let mut stale = true;

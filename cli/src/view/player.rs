@@ -142,7 +142,7 @@ impl Player {
         let lead_in = self.interval_ns.saturating_mul(LEAD_IN.min(affordable as u64));
         source.seek(goal.saturating_sub(lead_in).max(first))?;
         self.ended = false;
-        let mut fresh = History::counting(history.per.clone());
+        let mut fresh = History::counting(history.per.clone(), history.expected.clone());
         while !self.ended && end_of(&fresh.latest) <= goal {
             self.read(source, &mut fresh)?;
         }

@@ -66,7 +66,7 @@ impl<'a> Scene<'a> {
                 (&history.latest, recent.map(|(found, age)| (Cow::Borrowed(found), age)).collect())
             }
             Scale::Totals => {
-                let overall = history.judge.findings(&history.totals).into_iter();
+                let overall = history.overall_findings().into_iter();
                 (&history.totals, overall.map(|found| (Cow::Owned(found), 0)).collect())
             }
         };

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::findings::Expected;
 use crate::snapshot::{Nanos, Snapshot, Text};
 
 pub enum Feed {
@@ -58,4 +59,5 @@ pub struct Options {
     pub has_target: bool,
     /// The names given to `--per`.
     pub per: Vec<Text>,
+    pub expected: Expected,
 }

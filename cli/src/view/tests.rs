@@ -177,6 +177,17 @@ fn a_process_is_not_set_beside_its_own_child() {
     assert_eq!(Viewer::new(&[30, 5]).text(), Viewer::new(&[5]).text());
 }
 
+#[test]
+fn an_expected_finding_is_no_warning_in_the_rates_or_the_totals() {
+    use clap::{Args, Command, FromArgMatches};
+    let command = crate::findings::Expected::augment_args(Command::new("test"));
+    let matches = command.get_matches_from(["test", "--expect", "worker-punts:ringed"]);
+    let mut viewer = Viewer::new(&[]);
+    viewer.history.expected = FromArgMatches::from_arg_matches(&matches).unwrap();
+    viewer.history.push(interval(3));
+    viewer.shows(&["info worker-punts"]).press("a").shows(&["info worker-punts"]);
+}
+
 /// The twins, for 300 intervals. `cost` gives each one's seconds per 1,000 reads in an interval.
 fn twins(cost: fn(u64) -> [f64; 2]) -> Viewer {
     let mut viewer =
