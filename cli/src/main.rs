@@ -4,7 +4,7 @@ use clap::Parser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use uringtop::args::UsageError;
 use uringtop::commands::Cli;
-use uringtop::output::{is_closed_pipe, say};
+use uringtop::stdio::{is_closed_pipe, say};
 
 fn main() -> ExitCode {
     match parse_arguments().run() {

@@ -11,10 +11,10 @@ use super::explain;
 use crate::args::{ProbeArgs, UsageError, parse_duration};
 use crate::collector::{Collector, Options, Target};
 use crate::measures::compare::{Figure, Limit, Rounds};
-use crate::output::{ignore_closed_pipe, say};
 use crate::recording::display_name;
 use crate::runner::{self, Counter, Halt, Plan, Script, User, Variant};
 use crate::snapshot::Text;
+use crate::stdio::{ignore_closed_pipe, say};
 
 /// More do not fit in an answer.
 const MOST_VARIANTS: usize = 8;

@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use crate::args::{ProbeArgs, TargetArgs, parse_duration, parse_interval};
 use crate::findings::Expected;
-use crate::output::{Gate, OutputArgs, ignore_closed_pipe, say};
+use crate::output::{Gate, OutputArgs};
 use crate::session::{Progress, Schedule, Session, Unwatched};
+use crate::stdio::{ignore_closed_pipe, say};
 use crate::view::{self, Capture, Ending, Feed, Source};
 
 /// In percent. Scripts rely on exact counts, so only the view has one unasked.

@@ -10,12 +10,12 @@ use bytesize::ByteSize;
 
 use crate::args::{TargetArgs, UsageError, parse_duration, parse_interval};
 use crate::format;
-use crate::output::say;
 use crate::recording::{
     Destination, Header, Recorder, Rotation, Target, display_name, is_standard_stream,
 };
 use crate::session::{Progress, Schedule, Session, Streams};
 use crate::snapshot::{Nanos, Text};
+use crate::stdio::say;
 
 /// How long a wrapper such as `taskset` gets to become the real command before the header is written.
 const WRAPPER_TIME: Duration = Duration::from_millis(200);

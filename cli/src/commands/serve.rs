@@ -14,8 +14,8 @@ use crate::exporter::{
     User, drop_privileges, parse_address, prepare_folder,
 };
 use crate::findings::Expected;
-use crate::output::say;
 use crate::session::{Progress, Schedule, Session, Streams};
+use crate::stdio::say;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -17,10 +17,10 @@ use anyhow::{Result, bail};
 
 use crate::args::TargetArgs;
 use crate::collector::Drill;
-pub use crate::output::say;
 use crate::render::lost_events;
 use crate::session::{Ending, Progress, Schedule, Session};
 use crate::snapshot::Snapshot;
+pub use crate::stdio::say;
 use destination::Destination;
 
 /// A session whose ledger is read only for what it says was lost or unavailable.

@@ -13,9 +13,9 @@ use anyhow::{Context, Result};
 
 use super::User;
 use crate::findings::Judge;
-use crate::output::say;
 use crate::recording::{Destination, Header, Recorder, Rotation, display_name};
 use crate::snapshot::Snapshot;
+use crate::stdio::say;
 
 const FILE_NAME: &str = "uringtop.jsonl.zst";
 /// The oldest of this many files is deleted to make room.

@@ -19,7 +19,7 @@ use crate::render::grid::{Period, Scale};
 use crate::render::{Limits, write_page};
 use crate::session::{Ending, Streams, Unwatched, running_in};
 use crate::snapshot::{Severity, Snapshot, Text};
-pub use crate::stdio::{ignore_closed_pipe, is_closed_pipe, say};
+use crate::stdio::{ignore_closed_pipe, is_closed_pipe, say};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Output")]

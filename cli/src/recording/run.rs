@@ -13,8 +13,8 @@ use super::time_range::{ALL_TIME, Span};
 use super::{Header, Sum, TimeRange, TurnLog, display_name, is_standard_stream};
 use crate::findings::Judge;
 use crate::measures;
-use crate::output::say;
 use crate::snapshot::{Nanos, Snapshot, Text};
+use crate::stdio::say;
 
 /// Where some intervals came from.
 #[derive(Debug, Default)]
