@@ -53,7 +53,13 @@ def raised(folder, name, *options):
     return [found for found in snapshot["findings"] if found["id"] == name]
 
 
-@pytest.mark.parametrize(("name", "shape"), SHAPES)
+def shape_case(name, shape):
+    """A call that also waits is blamed only if it was on a CPU for most of its time."""
+    needs_a_cpu = (name, shape) == ("slow-submit", "wait")
+    return pytest.param(name, shape, marks=[pytest.mark.alone] * needs_a_cpu)
+
+
+@pytest.mark.parametrize(("name", "shape"), [shape_case(*key) for key in SHAPES])
 def test_a_shape_is_named_and_its_cured_twin_is_not(scratch, name, shape):
     evidence = SHAPES[name, shape]
     [found] = raised(scratch, name, f"shape={shape}")
