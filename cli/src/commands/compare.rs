@@ -230,6 +230,7 @@ impl Args {
             traced_seconds: Some((0.15 * limit).min(16.0 / self.precision.max(2.0))),
             precision: self.precision / 100.0,
             warm_up_seconds: limit / 4.0,
+            traced_cpu_seconds: 1.2 / self.precision.max(2.0).powi(2),
             grace_seconds: 1.0,
             limits: self.fail_above.clone(),
             ..Plan::default()

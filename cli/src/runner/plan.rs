@@ -32,6 +32,8 @@ pub struct Plan {
     pub warm_up_seconds: f64,
     /// What the traced rounds may take, after the first two.
     pub traced_seconds: Option<f64>,
+    /// They take longer while a variant has used less CPU time in them than this.
+    pub traced_cpu_seconds: f64,
     /// From SIGTERM to SIGKILL.
     pub grace_seconds: f64,
     /// For the recordings, which also get `variant` and `repeat`.

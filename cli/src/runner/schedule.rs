@@ -180,12 +180,14 @@ impl Game<'_> {
 
     fn trace(&mut self) -> Result<()> {
         let (mut spent, left) = (0.0, self.seconds_left());
+        let mut used = vec![0.0; self.up.len()];
         for count in 0.. {
             let players = self.players(Kind::Traced, self.plan.traced_rounds);
-            // A second round shows whether a command's work is fixed, so it may take longer.
+            let lacks_samples = players.iter().any(|&at| used[at] < self.plan.traced_cpu_seconds);
             let allowed = match count {
                 0 => None,
-                1 => left.map(|left| left / 3.0),
+                // The second round shows whether a command's work is fixed.
+                _ if count == 1 || lacks_samples => left.map(|left| left / 3.0),
                 _ => self.plan.traced_seconds,
             };
             let needed = spent + self.round_seconds;
@@ -194,7 +196,9 @@ impl Game<'_> {
             }
             let round = self.next_round(Kind::Traced);
             self.progress.begin(&format!("tracing, round {round}"));
-            self.round(players, round, Kind::Traced)?;
+            for (variant, score) in self.round(players, round, Kind::Traced)? {
+                used[variant] += score.cpu_seconds;
+            }
             spent += self.round_seconds;
         }
         Ok(())
