@@ -6,6 +6,8 @@ import pytest
 
 from harness import Netty, Postgres, Snapshot, Uringtop, Valkey, need_root, run
 
+pytestmark = pytest.mark.alone
+
 # As docs/findings.md lists them.
 POSTGRES_HABITS = (
     "no-batching,loop-stall,cqes-unreaped,socket-unread,slow-submit,submit-faults,fault-bound,"

@@ -10,6 +10,7 @@ import pytest
 
 from harness import BUILD, ROOT, Snapshot, need_root, output_of, tool
 
+pytestmark = pytest.mark.xdist_group("packages")
 DIST = BUILD / "dist"
 ELF_MACHINES = {"amd64": 62, "x86_64": 62, "arm64": 183, "aarch64": 183}
 THREE_SLEEPS = ("sh", "-c", "sleep 0.01; sleep 0.01; sleep 0.01")

@@ -20,6 +20,8 @@ from harness import PATIENCE, ROOT, Background, Valkey, free_port, tool
 from harness.cgroups import quota
 from test_dashboards import BOARDS
 
+pytestmark = pytest.mark.xdist_group("prometheus")
+
 # Longer than the test, so that a loaded machine cannot leave a range without two samples.
 RATE_INTERVAL = "10m"
 TENANT = uuid.uuid4().hex[:10]

@@ -14,6 +14,7 @@ import pytest
 
 from harness import ROOT, URINGTOP, Snapshot, run
 
+pytestmark = pytest.mark.xdist_group("report")
 V1 = ROOT / "tests/recordings/v1.jsonl.zst"
 
 

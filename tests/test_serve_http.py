@@ -11,6 +11,7 @@ import pytest
 from exporting import Exporter, Metrics, Shell, tenant
 from harness import PATIENCE, Uringtop, run
 
+pytestmark = pytest.mark.xdist_group("serve_http")
 GET = b"GET /metrics HTTP/1.1\r\nHost: test\r\n\r\n"
 
 
