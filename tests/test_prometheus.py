@@ -142,7 +142,7 @@ def test_every_panel_has_finite_rows_with_the_labels_of_its_legend(fleet, board)
             assert all(math.isfinite(float(v)) for row in rows for _, v in row["values"]), title
         # Valkey punts nothing and reads no disk.
         if title not in may_be_empty and not title.startswith("B: "):
-            measured = [row["metric"] for row in rows if "none" not in row["metric"].values()]
+            measured = [row["metric"] for row in rows if {*row["metric"].values()} != {"none"}]
             legend = set(re.findall(r"{{(\w+)}}", target.get("legendFormat", "")))
             assert any(legend <= set(labels) for labels in measured), title
 
