@@ -1,4 +1,4 @@
-//! Numbers as people read them, in ASCII.
+//! Numbers as people read them.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -48,7 +48,7 @@ pub fn duration(time: Nanos) -> String {
     match time.0 {
         0 => "0".into(),
         1..1000 => format!("{}ns", time.0),
-        _ if whole < 600 => scaled(time.0 as f64, 1000.0, &["ns", "us", "ms", "s"]),
+        _ if whole < 600 => scaled(time.0 as f64, 1000.0, &["ns", "µs", "ms", "s"]),
         _ if whole < 3600 => format!("{}m{:02}s", whole / 60, whole % 60),
         _ => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
     }
@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn durations_pick_their_unit() {
         let times = [0, 999, 1500, 999_700, 12_000_000_000, 601_000_000_000, 7_260_000_000_000];
-        let expected = ["0", "999ns", "1.50us", "1.00ms", "12.0s", "10m01s", "2h01m"];
+        let expected = ["0", "999ns", "1.50µs", "1.00ms", "12.0s", "10m01s", "2h01m"];
         assert_eq!(times.map(Nanos).map(duration), expected);
     }
 

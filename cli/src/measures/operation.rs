@@ -96,6 +96,8 @@ pub struct Operations {
     pub caveat: Option<&'static str>,
 }
 
+pub const NONE_NAMED: &str = "no syscall or opcode named by --per succeeded";
+
 impl Operations {
     /// With names in `per`, an operation is a success of one of those syscalls or opcodes.
     pub fn of(process: &Process, snapshot: &Snapshot, per: &[Text]) -> Self {
@@ -118,7 +120,7 @@ impl Operations {
         } else if !sees_syscalls && (is_named || process.model != Model::IoUring) {
             unknown("operations are unknown without the syscall probes")
         } else if is_named {
-            known(0, Unit::Operation, Some("no syscall or opcode named by --per succeeded"))
+            known(0, Unit::Operation, Some(NONE_NAMED))
         } else if by_ring == 0 && requests > count.saturating_mul(REQUESTS_DOMINATE) {
             known(requests, Unit::Request, Some("the ring moves no data, so costs are per request"))
         } else if !sees_syscalls {

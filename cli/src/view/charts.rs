@@ -69,7 +69,7 @@ pub fn histograms(
     width: usize,
 ) -> Vec<Line<'static>> {
     const LABELS: [&str; 12] = [
-        "1ns", "10ns", "100ns", "1us", "10us", "100us", "1ms", "10ms", "100ms", "1s", "10s", "100s",
+        "1ns", "10ns", "100ns", "1µs", "10µs", "100µs", "1ms", "10ms", "100ms", "1s", "10s", "100s",
     ];
     let decade_of = |bucket| (Histogram::bucket_start(bucket).0.max(1).ilog10() as usize).min(10);
     let decades = || series.iter().flat_map(|one| one.2.buckets()).map(|used| decade_of(used.0));

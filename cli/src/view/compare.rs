@@ -182,7 +182,7 @@ impl<'a> Pair<'a> {
             text += " They worked at different times; `uringtop compare` gives a real answer.";
         }
         if !self.scene.theme.unicode {
-            text = text.replace('µ', "u").replace('±', "+-");
+            text = text.replace('±', "+-");
         }
         wrap(&text, self.scene.width).into_iter().map(|line| Line::from(line).bold()).collect()
     }
@@ -337,7 +337,9 @@ impl<'a> Pair<'a> {
             (Some(nanos), Kind::Time) => self.scene.period.time(Nanos(nanos)),
             (Some(count), Kind::Count) => self.scene.period.count(count),
         };
-        amount.filter(|_| text.len() > FIGURE_WIDTH).map_or(text, |n| format::short(n as f64))
+        amount
+            .filter(|_| text.chars().count() > FIGURE_WIDTH)
+            .map_or(text, |n| format::short(n as f64))
     }
 
     /// An amount, and what that is per operation. Only the latter is compared.

@@ -45,7 +45,7 @@ impl Screen<'_> {
         }
         if !self.theme.unicode {
             for cell in buffer.content.iter_mut().filter(|cell| !cell.symbol().is_ascii()) {
-                cell.set_char('?');
+                cell.set_char(if cell.symbol() == "µ" { 'u' } else { '?' });
             }
         }
     }

@@ -141,9 +141,9 @@ fn keys_sort_filter_and_nest_the_list() {
 fn one_pid_opens_its_process_and_the_tabs_hold_its_ledger() {
     Viewer::new(&[20])
         .shows(&["ringed 20 io_uring", "app uring_wait 50", "75%", "worker app 250"])
-        .shows(&["recv fast_poll 750 20.5us 20.5us 3.15ms", "io_uring_enter 125 8 8 10%"])
+        .shows(&["recv fast_poll 750 20.5µs 20.5µs 3.15ms", "io_uring_enter 125 8 8 10%"])
         .press("3")
-        .shows(&["Latency", "╵100us"])
+        .shows(&["Latency", "╵100µs"])
         .press("$")
         .shows(&["SINGLE_ISSUER DEFER_TASKRUN", "send forced socket 250"])
         .press("4")
@@ -168,7 +168,7 @@ fn two_marks_or_two_pids_compare_per_operation() {
     viewer.press("jmkm").shows(&["classic 10 epoll ringed 20 io_uring", "-90%"]);
     assert_eq!(viewer.text(), Viewer::new(&[10, 20]).text());
     let text = viewer.text().replace(['━', '╸'], "").replace("  ", " ");
-    assert!(text.contains("CPU time 40% 200us 10% 100us \n"), "{text}");
+    assert!(text.contains("CPU time 40% 200µs 10% 100µs \n"), "{text}");
     viewer.shows(&["too little work for a verdict"]);
 }
 

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
 use super::charts::{columns, stacked_bar};
 use super::history::{Series, TRAIL_LENGTH};
@@ -55,10 +56,10 @@ pub fn trend(scene: &Scene, shown: &Shown, series: Series, width: usize, height:
     let rows = columns(scene.theme, &values, height.saturating_sub(1)).into_iter();
     let rows =
         rows.map(|row| Span::styled(pad(&row, width, false), scene.theme.ink(colour)).into());
-    let room = width.saturating_sub(value.len());
+    let room = width.saturating_sub(value.width());
     let mut name = clip(&format!(" {name}"), room);
     let span = format!("  {}", span(scene, (points * step).min(scene.history.ticks)));
-    if series == Series::Cpu && name.len() + span.len() <= room {
+    if series == Series::Cpu && name.len() + span.width() <= room {
         name += &pad(&span, room - name.len(), true);
     }
     [Line::from(vec![value.bold(), name.dim()])].into_iter().chain(rows).collect()

@@ -4,6 +4,7 @@ use super::run::Run;
 use super::series::Step;
 use crate::format;
 use crate::measures::Unit;
+use crate::measures::operation::NONE_NAMED;
 
 /// Any program makes a few reads and writes as it starts and ends.
 const FEWEST_OPERATIONS: u64 = 100;
@@ -24,7 +25,7 @@ impl Basis {
             let caveat = operations.caveat.unwrap_or_default();
             Some(match operations.count {
                 None => format!("in {name}, {caveat}"),
-                Some(0) if caveat.contains("--per") => format!("in {name}, {caveat}"),
+                Some(0) if caveat == NONE_NAMED => format!("in {name}, {caveat}"),
                 Some(0) => format!("{name} did no operations"),
                 Some(few @ ..FEWEST_OPERATIONS) => {
                     format!("{name} did only {}", format::counted(few, "operation", "operations"))
