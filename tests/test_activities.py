@@ -36,6 +36,7 @@ def under_load(server, load):
         return top.snapshot().together()
 
 
+@pytest.mark.alone
 def test_real_valkey(valkey):
     ledger = under_load(valkey, lambda: valkey.benchmark("-t", "set,get", "-n", 20_000))
     assert shares(ledger)("net_send", "net_softirq") > 0.2
@@ -43,6 +44,7 @@ def test_real_valkey(valkey):
     assert max(by_call, key=by_call.get) == "write"
 
 
+@pytest.mark.alone
 def test_real_postgres(postgres):
     postgres.pgbench_init()
     ledger = under_load(postgres, lambda: postgres.pgbench("-S", "-c", 2, "-T", 2))
@@ -77,6 +79,7 @@ def test_the_same_servers_on_other_kernels(kernel):
         tests.wait(timeout=3100)
 
 
+@pytest.mark.alone
 def test_what_copy_on_write_costs_valkey_after_a_fork(valkey):
     writes = ("-t", "set", "-r", 20_000, "-d", 4000, "-P", 16, "-n", 20_000)
     valkey.benchmark(*writes)

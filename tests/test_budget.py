@@ -40,6 +40,7 @@ def coverage(snapshot):
     return snapshot["estimated"]["requests"]["coverage"]
 
 
+@pytest.mark.alone
 def test_a_quiet_target_stays_exact():
     # A wide budget, since the host that runs the tests need not be quiet.
     snapshot = stat("--budget", 50, "--", *known("timeout n=500 us=2000"))
@@ -54,6 +55,7 @@ def test_scripts_get_exact_counts_unless_they_ask(flags):
     assert snapshot.process().total("syscalls", name="getppid") == 2_000_000
 
 
+@pytest.mark.alone
 def test_a_ring_counts_its_own_requests():
     snapshot = stat(*BUDGET, "--", *known(f"nop n={NOPS} batch=32"))
     process = snapshot.process()
@@ -78,6 +80,7 @@ def test_switches_and_cpu_time_are_the_kernels():
     assert process.total("switches") == truth["app.voluntary"] + truth["app.involuntary"]
 
 
+@pytest.mark.alone
 def test_valkey_is_estimated_and_raises_no_warning(valkey):
     requests = 300_000
     with Uringtop("stat", "--json", *BUDGET, "-p", valkey.pid) as measuring:
@@ -90,6 +93,7 @@ def test_valkey_is_estimated_and_raises_no_warning(valkey):
     assert {found["severity"] for found in snapshot["findings"]} <= {"info"}
 
 
+@pytest.mark.alone
 def test_requests_across_an_edge_are_neither_leaked_nor_stuck(fio):
     snapshot = stat(*BUDGET, "--", *fio(iodepth=32, time_based=1, runtime=5))
     process, reads = snapshot.process(comm="fio"), json.loads(snapshot.output)["jobs"][0]["read"]

@@ -8,6 +8,7 @@ from harness.cgroups import quota
 
 
 @pytest.mark.parametrize("mode", [[], ["--budget", 1]])
+@pytest.mark.alone
 def test_a_poller_that_spins_the_quota_away(mode):
     with quota(20_000) as (inside, counters):
         snapshot = stat(*mode, "--", *inside, *known("idle_poller ms=1500"))
@@ -17,7 +18,7 @@ def test_a_poller_that_spins_the_quota_away(mode):
     assert row["quota"] == "0.20"
     # The period in which the process exits is closed after it.
     assert row["throttled_periods"] == pytest.approx(int(kernel["nr_throttled"]), abs=1)
-    assert row["seconds"] == pytest.approx(seconds, abs=0.2) and seconds > 0
+    assert row["seconds"] == pytest.approx(seconds, abs=0.2) and seconds > 0.8
     (found,) = [found for found in snapshot["findings"] if found["id"] == "cpu-throttled"]
     assert found["severity"] == "warn" and "SQPOLL" in found["advice"]
 
