@@ -61,13 +61,13 @@ check: lint test-rust build workloads
 test-rust:
 	$(call CARGO,test) $(UNOPTIMIZED)
 
-# An emulated guest uses one core, so it runs beside the other tests.
+# Most tests spend half of their time asleep, and an emulated guest uses one core.
 test-host: GUESTS = not guest
 test: GUESTS = (not guest or oldest_kernel)
 test-all: GUESTS = (guest or not guest)
 test-all: workloads-arm64
 test-host test test-all: lint test-rust build workloads dist
-	$(PYTEST) --numprocesses=auto --dist=loadgroup -m 'not soak and not alone and $(GUESTS)'
+	$(PYTEST) --numprocesses=$$((2 * $$(nproc))) --dist=loadgroup -m 'not soak and not alone and $(GUESTS)'
 	$(PYTEST) -m 'not soak and alone'
 
 soak: build build-arm64 workloads workloads-arm64

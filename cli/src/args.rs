@@ -60,7 +60,7 @@ pub struct ProbeArgs {
     #[arg(long, value_name = "GROUP", value_delimiter = ',')]
     pub probes: Vec<ProbeGroup>,
 
-    /// The most that tracing may slow any process; past it, counts are estimated from windows
+    /// The share of each CPU that tracing may use on average; past it, counts are estimated
     /// [default: 1 in the live view, otherwise none]
     #[arg(long, value_name = "PERCENT", value_parser = parse_budget)]
     #[arg(overrides_with_all = ["budget", "exact"])]

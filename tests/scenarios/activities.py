@@ -65,9 +65,9 @@ def nops(outcome):
     assert share("spin", "epoll", "net_send", "block", "bpf") < 0.03
 
 
-@scenario("cpu-driver", "burn on=zeros ms=500")
-@scenario("cpu-driver-ring", "burn on=ring_zeros ms=500")
-@scenario("cpu-driver-aio", "burn on=aio_zeros ms=500")
+@scenario("cpu-driver", "burn on=zeros ms=1200")
+@scenario("cpu-driver-ring", "burn on=ring_zeros ms=1200")
+@scenario("cpu-driver-aio", "burn on=aio_zeros ms=1200")
 def a_driver_is_file_under_every_model(outcome):
     share = shares(outcome.process)
     assert share("file", "copy") > 0.6 and share("uring_submit", "aio") < 0.1
@@ -75,8 +75,8 @@ def a_driver_is_file_under_every_model(outcome):
 
 @scenario("cpu-filter", "hooked at=socket", held=True, expect={"under": ("bpf",)})
 @scenario("cpu-tracer", "hooked at=syscall", held=True, expect={"under": ("bpf",)})
-@scenario("cpu-later-filter", "hooked at=socket", expect={"under": ("bpf", "net_softirq")})
-@scenario("cpu-later-tracer", "hooked at=syscall", expect={"under": ("bpf",)})
+@scenario("cpu-later-filter", "hooked at=socket ms=1000", expect={"under": ("bpf", "net_softirq")})
+@scenario("cpu-later-tracer", "hooked at=syscall ms=1000", expect={"under": ("bpf",)})
 def another_bpf_program_is_part_of_the_cost(outcome, under):
     share = shares(outcome.process)
     assert share(*under) > 0.35 and share("tracing") < share(*under) / 2
