@@ -52,9 +52,11 @@ def twins(tmp_path_factory):
             server.wait_until(lambda server=server: server.stdout, "its port")
         exporter = start(Exporter("-p", *(server.pid for server in servers)))
         prometheus = start(Prometheus(folder, [exporter.address], every="1s"))
-        # rate() misses what a series counted before it was first scraped.
-        for port in ports.values():
-            load(port, REQUESTS)
+        # rate() misses what a series counted before it was first scraped. To the exporter, the
+        # recorders' probes will be `bpf`, so another tracer has to start that series.
+        with Uringtop("stat", "-p", *(server.pid for server in servers)):
+            for port in ports.values():
+                load(port, REQUESTS)
         recorders = [
             start(Uringtop("record", "-o", file, "-i", 0.1, "-p", server.pid))
             for file, server in zip(files, servers, strict=True)
