@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import platform
+import statistics
 import struct
 import tempfile
 from pathlib import Path
@@ -87,8 +88,8 @@ def test_cpu_time_without_a_tick_arrives_evenly(guest):
     intervals = Snapshot.parse_lines(guest["tickless"])[1:]
     for column in ("seconds", "user_seconds"):
         shares = [each.process().total("cpu", column) / each["seconds"] for each in intervals]
-        # The kernel's own counter stands still in three intervals of four.
-        assert sum(0.5 < share < 1.5 for share in shares) >= 8, shares
+        # The kernel's own counter stands still in three intervals of four, and then leaps.
+        assert statistics.median(shares) == pytest.approx(1, abs=0.1), shares
 
 
 @pytest.mark.guest

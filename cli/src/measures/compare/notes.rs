@@ -84,7 +84,8 @@ pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
         })
         .filter(|_| hosts.len() > 1),
         each(
-            "The loads differ ({}). A busier server batches more, which may be part of the change.",
+            "The loads differ under tracing ({}). A busier server batches more, which may be part \
+             of the change.",
             &|costs| Some(format!("{}/s", format::rate(costs.load()))),
         )
         .filter(|_| unlike(UNLIKE_LOADS, &|costs| costs.load())),
