@@ -75,13 +75,13 @@ static void submit_nops(void)
 static void read_zeros(void)
 {
     for (int i = 0; i < 8; i++)
-        expect(pread(zeros, buffer, REGION / 4, 0), REGION / 4, "a read");
+        expect(pread(zeros, buffer, REGION, 0), REGION, "a read");
 }
 
 static void prepare_read_of_zeros(struct io_uring_sqe *sqe, long index)
 {
     (void)index;
-    io_uring_prep_read(sqe, zeros, buffer, REGION / 4, 0);
+    io_uring_prep_read(sqe, zeros, buffer, REGION, 0);
 }
 
 static void read_zeros_by_ring(void)
@@ -96,7 +96,7 @@ static void read_zeros_by_aio(void)
     struct iocb request = {.aio_lio_opcode = IOCB_CMD_PREAD,
                            .aio_fildes = zeros,
                            .aio_buf = (uintptr_t)buffer,
-                           .aio_nbytes = REGION / 4};
+                           .aio_nbytes = REGION};
     struct io_event event;
     if (!context)
         SYS(syscall(SYS_io_setup, 1, &context));
