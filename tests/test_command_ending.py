@@ -1,11 +1,10 @@
 """A command that is cut short ends with all of its descendants, and with nothing else."""
 
 import signal
-from pathlib import Path
 
 import pytest
 
-from harness import URINGTOP, Background, Snapshot, Uringtop, need_root, wait_until
+from harness import URINGTOP, Background, Snapshot, Uringtop, need_root, state_of, wait_until
 
 NEW_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--mount-proc")
 # Each notes its PID and sleeps, for a time that bounds a leak: the harness cannot end a session.
@@ -17,7 +16,7 @@ DAEMON = f"(setsid {SLEEPER} &);"
 
 def is_running(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return state_of(pid) != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
 
