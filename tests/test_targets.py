@@ -348,7 +348,10 @@ def test_a_stranger_with_a_targets_old_pid_is_not_measured(tmp_path):
 def test_work_after_a_rename_is_never_listed_under_the_old_name():
     need_root()
     renaming = (workload("tenant"), "name=new", "copies=2000", "rounds=2", "pause_us=20000")
-    intervals = Snapshot.parse_lines(run("--json", "-i", "0.01", "--", *renaming).stdout)
+    # So many processes can keep the collector off the CPU until all have ended.
+    room_for_all = ("--capacity", 16)
+    result = run("--json", "-i", "0.01", *room_for_all, "--", *renaming)
+    intervals = Snapshot.parse_lines(result.stdout)
     workers = [p for interval in intervals for p in interval.processes() if p.total("requests")]
     assert len({process["comm"] for process in workers}) == 2000
     assert all(process["comm"].startswith("new") for process in workers)

@@ -87,6 +87,7 @@ struct options {
     __u32 timed_per_tick; // zero times everything
     __u32 page_shift;
     __u32 skip_failed_flag; // REQ_F_SKIP_LINK_CQES, which replaces REQ_F_CQE_SKIP on failure
+    __u32 polled_flag;      // REQ_F_POLLED
     __u32 draining_flag;    // IO_RING_F_DRAIN_ACTIVE, where the ring has int_flags
     __u32 compat_flag;      // IO_RING_F_COMPAT, likewise
     __u16 op_traits[256];

@@ -262,6 +262,12 @@ struct signal_struct {
     unsigned int flags;
 };
 
+struct task_io_accounting {
+    __u64 syscr;
+    __u64 syscw;
+    __u64 read_bytes;
+    __u64 write_bytes;
+};
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -293,6 +299,7 @@ struct task_struct {
     struct io_uring_task *io_uring;
     struct signal_struct *signal;
     struct sighand_struct *sighand;
+    struct task_io_accounting ioac;
     struct css_set *cgroups;
     struct bpf_local_storage *bpf_storage;
     int softirq_disable_cnt;

@@ -51,6 +51,8 @@ struct tracked_task {
     struct thread thread;   // while the thread has a slot, only its process and role are kept up
     struct usage accounted; // as far as it has been added to the ledger
     __u64 traced_cpu_ns;    // its CPU time at the last edge of a window or an interval
+    __u64 io_calls;         // its I/O accounting, likewise
+    __u64 disk_bytes;
     __u64 last_edge_ns;
     __u64 joined_pool_ns;
     __u64 exited_ns;

@@ -109,10 +109,13 @@ static __always_inline void count_untracked_cqe(struct completion *cqe)
         if ((int)PEEK(struct task_struct, submitter, tgid) != bpf_get_current_task_btf()->tgid)
             return;
         op = PEEK(struct io_kiocb, request, opcode);
+        __u32 flags = PEEK(struct io_kiocb, request, flags);
+
         // A request that asked for no CQE gives up its slot to any other.
-        skip_failed =
-            PEEK(struct io_kiocb, request, flags) & (REQ_F_CQE_SKIP | options.skip_failed_flag);
-        path = skip_failed ? PATH_OTHER : PATH_UNKNOWN;
+        skip_failed = flags & (REQ_F_CQE_SKIP | options.skip_failed_flag);
+        path = !skip_failed                  ? PATH_UNKNOWN
+               : flags & options.polled_flag ? PATH_FAST_POLL
+                                             : PATH_OTHER;
     }
     count_completion(cqe, request, thread->process, op, path, skip_failed);
     drill_complete(thread->process, NULL, op, path, cqe->user_data, cqe->result, true);

@@ -9,6 +9,7 @@
 
 #define SAMPLED_FRAMES 127
 
+// The detail is whether the sample fell between a budget's windows.
 DERIVED_COUNTER(samples, samples,
                 KEYS(enum role role : 2; enum activity activity : 5; __u32 entry : 2;
                      __u32 syscall : 11; __u32 fault : 2; __u32 part : 3; __u32 is_uncharged : 1),
@@ -144,7 +145,7 @@ static __always_inline void count_sample(void *context, struct thread *thread,
 
     COUNT(samples, .process = thread->process, .role = thread->role, .activity = activity,
           .entry = entry, .syscall = syscall, .fault = fault, .part = part,
-          .is_uncharged = is_uncharged, .count = 1);
+          .is_uncharged = is_uncharged, .detail = is_between_windows(), .count = 1);
     drill_sample(context, thread, activity);
 }
 

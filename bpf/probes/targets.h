@@ -1,6 +1,7 @@
 // Which processes are measured, and how one starts to be.
 #pragma once
 
+#include "lib/budget.h"
 #include "lib/cgroups.h"
 #include "lib/reasons.h"
 #include "lib/usage.h"
@@ -78,7 +79,7 @@ static __always_inline struct tracked_task *track_task(struct task_struct *task,
         return NULL;
     tracked->thread.role = role_of(task);
     tracked->accounted = usage_of(task);
-    tracked->traced_cpu_ns = tracked->accounted.cpu_ns;
+    reset_meters(task, tracked);
     tracked->last_edge_ns = tracked->joined_pool_ns = bpf_ktime_get_ns();
     tracked->tid = visible_id(ADDRESS(task));
     tracked->is_counted_live = !is_exiting && !(task->__state & TASK_NEW);

@@ -165,7 +165,7 @@ int BPF_PROG(on_exit, struct task_struct *task)
     if (tracked)
         tracked->exited_ns = bpf_ktime_get_ns();
     if (tracked && options.has_budget) {
-        count_traced_time(tracked, cpu_time_now(task));
+        read_meters(task, tracked);
         if (task->io_uring && task->se.sum_exec_runtime > WORTH_A_VISIT_NS)
             visit_rings(tracked->thread.process);
     }
@@ -268,7 +268,7 @@ int walk_tasks(struct bpf_iter__task *walk)
         return 0;
     write_thread(walk->meta->seq, task, tracked);
     if (options.has_budget)
-        count_traced_time(tracked, cpu_time_now(task));
+        read_meters(task, tracked);
     if (options.track_switches && !is_between_windows())
         account_time_off_cpu(task, thread_of_tracked(task, tracked));
     if (task->pid != task->tgid)

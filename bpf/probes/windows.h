@@ -35,7 +35,7 @@ int cross_edge(struct bpf_iter__task *walk)
         return 0;
     struct thread *thread = thread_of_tracked(task, tracked);
 
-    count_traced_time(tracked, cpu_time_now(task));
+    read_meters(task, tracked);
     if (is_between_windows())
         forget_past(task, thread);
     if (options.track_switches)

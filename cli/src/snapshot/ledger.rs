@@ -33,6 +33,10 @@ ledger! {
         forks: u64 = Sum,
         /// Under a budget, CPU time whose events could not be estimated: no window had seen the process run.
         unseen_seconds: Nanos = Sum,
+        /// Under a budget, CPU time in which no hot probe was attached.
+        quiet_seconds: Nanos = Sum,
+        /// The part of the quiet CPU time whose amount of work the kernel counted.
+        metered_seconds: Nanos = Sum,
     }
 
     /// What the CPU time went to, from samples of kernel stacks.

@@ -1,10 +1,11 @@
 //! Adds to what the windows saw of a process an estimate of what happened between them.
 //!
-//! Whatever the kernel counts by itself gives the amounts, and the windows only the shares. The
-//! rest is scaled by CPU time, less the probes' own, since a process runs slower in a window.
+//! Whatever the kernel counts by itself gives the amounts, and the windows only the shares. If it
+//! counts none of the process's work, that is scaled by CPU time, less the probes' own.
 
 use std::time::Duration;
 
+use super::meters::{Meters, Work};
 use crate::collector::skeleton::types::event_cost;
 use crate::measures::{divide, total};
 use crate::snapshot::*;
@@ -16,6 +17,9 @@ const MOST_POOLED: u32 = 8;
 const FEWEST_TO_SCALE: u64 = 10;
 /// The most of a window's CPU time that is put down to the probes.
 const MOST_OVERHEAD: f64 = 0.75;
+/// Cold caches multiply the probes' own time by no more than this. A window that took longer still
+/// held other work, such as a start-up.
+const MOST_SIDE_EFFECTS: f64 = 3.0;
 /// A process whose rings carry this much for each syscall goes at their pace.
 const RING_EVENTS_PER_SYSCALL: f64 = 0.25;
 
@@ -33,8 +37,10 @@ pub struct Part {
 /// What is known of a process's interval without the hot probes.
 #[derive(Default)]
 pub struct Exact {
-    /// Nanoseconds of its CPU time that fell into windows.
-    pub traced_cpu: u64,
+    /// Inside windows, and between them.
+    traced: Meters,
+    quiet: Meters,
+    traced_cpu_by_role: [u64; Role::ALL.len()],
     /// By role: involuntary, then voluntary.
     switches: [[u64; 2]; Role::ALL.len()],
     pub unseen_requests: u64,
@@ -44,6 +50,15 @@ pub struct Exact {
 }
 
 impl Exact {
+    pub fn add_meters(&mut self, role: Role, in_window: bool, meters: Meters) {
+        if in_window {
+            self.traced += meters;
+            self.traced_cpu_by_role[role as usize] += meters.cpu;
+        } else {
+            self.quiet += meters;
+        }
+    }
+
     pub fn add_switches(&mut self, role: Role, all: u64, involuntary: u64) {
         self.switches[role as usize][0] += involuntary;
         self.switches[role as usize][1] += all.saturating_sub(involuntary);
@@ -54,7 +69,7 @@ impl Exact {
 #[derive(Clone, Default)]
 struct Sample {
     ledger: Ledger,
-    cpu: u64,
+    meters: Meters,
     time: Duration,
     intervals: u32,
 }
@@ -78,16 +93,19 @@ macro_rules! count {
 }
 
 impl Estimator {
-    pub fn complete(&mut self, ledger: &mut Ledger, exact: &Exact, part: Part) {
+    /// Returns the share of the windows' CPU time that would have gone without the probes.
+    pub fn complete(&mut self, ledger: &mut Ledger, exact: &Exact, part: Part) -> f64 {
         let cpu = total(ledger.cpu.iter().map(|row| row.seconds.0));
-        let seen_completions = count!(ledger.completions);
+        let (seen_requests, seen_completions) =
+            (count!(ledger.requests), count!(ledger.completions));
+        let probes = overhead(ledger, exact.traced.cpu, part);
         forget_what_needs_no_gaps(ledger);
         name_paths_of_edges(ledger);
-        let sample = self.learn(ledger, exact.traced_cpu, part.traced);
+        let sample = self.learn(ledger, exact.traced, part.traced);
         let seen = &sample.ledger;
-        let unseen_cpu = cpu.saturating_sub(exact.traced_cpu);
-        let own_cpu = sample.cpu as f64 - overhead(&sample, part);
-        let by_cpu = if sample.cpu == 0 { 0.0 } else { unseen_cpu as f64 / own_cpu };
+        let unseen_cpu = cpu.saturating_sub(exact.traced.cpu);
+        let own_cpu = sample.meters.cpu as f64 - overhead(seen, sample.meters.cpu, part);
+        let by_cpu = if sample.meters.cpu == 0 { 0.0 } else { unseen_cpu as f64 / own_cpu };
 
         let in_sample = [count!(seen.requests), count!(seen.completions)];
         let mut missing =
@@ -102,11 +120,16 @@ impl Estimator {
         }
         let [by_requests, by_completions] =
             [0, 1].map(|at| missing[at] as f64 / in_sample[at].max(1) as f64);
-        let ring_events = total(in_sample) as f64;
-        let factor = match ring_events > RING_EVENTS_PER_SYSCALL * count!(seen.syscalls) as f64 {
-            true => total(missing) as f64 / ring_events,
-            false => by_cpu,
-        };
+        let is_by_ring =
+            total(in_sample) as f64 > RING_EVENTS_PER_SYSCALL * count!(seen.syscalls) as f64;
+        let by_ring = is_by_ring.then(|| Work {
+            sampled: total(in_sample),
+            traced: seen_requests + seen_completions,
+            quiet: total(missing),
+        });
+        let work = by_ring.or(Work::of_tasks(seen, [sample.meters, exact.traced, exact.quiet]));
+        let factor = work.map_or(by_cpu, Work::factor);
+        let work = work.filter(|_| !(is_by_ring && exact.lacks_a_ring));
 
         if in_sample[0] > 0 {
             self.requests.clone_from(&seen.requests);
@@ -142,19 +165,31 @@ impl Estimator {
             (part.length - part.traced).as_secs_f64() / sample.time.as_secs_f64().max(1e-6);
         complete_switches(ledger, seen, exact, by_time);
 
-        if sample.cpu == 0 {
-            let unseen = |row: &Cpu| Cpu { unseen_seconds: row.seconds, ..row.clone() };
-            ledger.cpu = ledger.cpu.iter().map(unseen).collect();
-        }
+        let split = |row: &Cpu| {
+            let traced = exact.traced_cpu_by_role[row.role as usize];
+            let quiet_seconds = Nanos(row.seconds.0.saturating_sub(traced));
+            Cpu {
+                quiet_seconds,
+                metered_seconds: if work.is_some() { quiet_seconds } else { Nanos(0) },
+                unseen_seconds: if sample.meters.cpu == 0 { row.seconds } else { Nanos(0) },
+                ..row.clone()
+            }
+        };
+        ledger.cpu = ledger.cpu.iter().map(split).collect();
+        let traced = exact.traced.cpu.max(1) as f64;
+        let untraced = work.and_then(|work| work.untraced_cpu(unseen_cpu));
+        let most = (probes * MOST_SIDE_EFFECTS).min(traced * MOST_OVERHEAD);
+        untraced.map_or(probes, |untraced| (traced - untraced).clamp(0.0, most)) / traced
     }
 
     /// Takes in an interval's windows, and returns the sample to go by.
-    fn learn(&mut self, seen: &Ledger, cpu: u64, time: Duration) -> Sample {
+    fn learn(&mut self, seen: &Ledger, meters: Meters, time: Duration) -> Sample {
         if !time.is_zero() {
-            self.recent.add(&Sample { ledger: hot_tables(seen), cpu, time, intervals: 1 });
+            self.recent.add(&Sample { ledger: hot_tables(seen), meters, time, intervals: 1 });
         }
-        let has_news = self.recent.cpu > 0 || self.settled.cpu == 0;
-        if self.recent.cpu >= ENOUGH_CPU_NS || self.recent.intervals >= MOST_POOLED && has_news {
+        let recent_cpu = self.recent.meters.cpu;
+        let has_news = recent_cpu > 0 || self.settled.meters.cpu == 0;
+        if recent_cpu >= ENOUGH_CPU_NS || self.recent.intervals >= MOST_POOLED && has_news {
             self.settled = std::mem::take(&mut self.recent);
         }
         let mut sample = self.settled.clone();
@@ -166,7 +201,7 @@ impl Estimator {
 impl Sample {
     fn add(&mut self, later: &Self) {
         self.ledger.merge(&later.ledger);
-        self.cpu += later.cpu;
+        self.meters += later.meters;
         self.time += later.time;
         self.intervals += later.intervals;
     }
@@ -204,7 +239,8 @@ fn name_paths_of_edges(ledger: &mut Ledger) {
     ledger.completions = ledger.completions.iter().map(named).collect();
 }
 
-fn overhead(Sample { ledger, cpu, .. }: &Sample, part: Part) -> f64 {
+/// The probes' part of the `cpu` nanoseconds in which they saw these events.
+fn overhead(ledger: &Ledger, cpu: u64, part: Part) -> f64 {
     let timed =
         ledger.delays.iter().filter(|row| matches!(row.stage, Stage::Socket | Stage::TaskWork));
     let events = [
@@ -219,8 +255,8 @@ fn overhead(Sample { ledger, cpu, .. }: &Sample, part: Part) -> f64 {
     let probes = units * part.unit_ns;
     // A unit was timed in a tight loop. Amid other work the caches are cold, and it takes double.
     let in_such_a_loop = probes + probes.max(count!(ledger.syscalls) as f64 * part.syscall_ns);
-    let warmth = (in_such_a_loop / *cpu as f64).min(1.0);
-    (probes * (2.0 - warmth)).min(*cpu as f64 * MOST_OVERHEAD)
+    let warmth = (in_such_a_loop / cpu.max(1) as f64).min(1.0);
+    (probes * (2.0 - warmth)).min(cpu as f64 * MOST_OVERHEAD)
 }
 
 /// The counts come from the kernel's, and the time off the CPU goes by the clock.
@@ -301,7 +337,41 @@ mod tests {
     }
 
     fn traced() -> Exact {
-        Exact { traced_cpu: 10 * MILLISECOND, ..Exact::default() }
+        metered(Meters::default(), Meters::default())
+    }
+
+    fn metered(traced: Meters, quiet: Meters) -> Exact {
+        let mut exact = Exact::default();
+        exact.add_meters(Role::App, true, Meters { cpu: 10 * MILLISECOND, ..traced });
+        exact.add_meters(Role::App, false, quiet);
+        exact
+    }
+
+    #[test]
+    fn the_kernels_count_gives_the_amount_and_quiet_time_the_cost() {
+        // Each read takes 1 µs, and 1.6 in a window, of which the probes themselves explain less.
+        let calls = |io_calls| Meters { io_calls, ..Meters::default() };
+        let mut ledger = serde_json::from_value(json!({
+            "cpu": [{"role": "app", "seconds": 1.0}],
+            "syscalls": [{"name": "read", "count": 6250}, {"name": "poll", "count": 625}]}))
+        .unwrap();
+        let exact = metered(calls(6250), calls(990_000));
+        let tracing = Estimator::default().complete(&mut ledger, &exact, WINDOW);
+        let counts = Vec::from_iter(ledger.syscalls.iter().map(|row| row.count));
+        assert_eq!((counts, tracing), (vec![99_625, 996_250], 0.375));
+        let Cpu { quiet_seconds, metered_seconds, .. } = ledger.cpu[0];
+        assert_eq!([quiet_seconds.0, metered_seconds.0], [990 * MILLISECOND; 2]);
+    }
+
+    #[test]
+    fn a_start_up_is_no_sample_of_the_work_and_its_time_is_not_the_probes() {
+        let calls = |io_calls| Meters { io_calls, ..Meters::default() };
+        let mut ledger = serde_json::from_value(json!({
+            "cpu": [{"role": "app", "seconds": 1.0}], "syscalls": [{"name": "read", "count": 20}]}))
+        .unwrap();
+        let exact = metered(calls(20), calls(990_000));
+        assert!(Estimator::default().complete(&mut ledger, &exact, WINDOW) < 0.001);
+        assert_eq!(ledger.cpu[0].metered_seconds.0, 0);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod credit;
 pub mod estimate;
 mod holder;
+pub mod meters;
 
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::{AsFd, AsRawFd};

@@ -22,6 +22,7 @@ pub struct Kernel {
     pub opcodes: Vec<String>,
     pub multishot_flags: u64,
     pub skip_failed_flag: u32,
+    pub polled_flag: u32,
     pub draining_flag: u32,
     pub compat_flag: u32,
     pub hardirq_mask: u32,
@@ -109,6 +110,7 @@ impl Kernel {
                             self.multishot_flags |= 1 << bit;
                         }
                         "REQ_F_SKIP_LINK_CQES_BIT" => self.skip_failed_flag = 1 << bit,
+                        "REQ_F_POLLED_BIT" => self.polled_flag = 1 << bit,
                         "REQ_F_HYBRID_IOPOLL_STATE_BIT" => self.has_hybrid_iopoll = true,
                         _ => {}
                     }

@@ -197,6 +197,7 @@ fn describe_target(fixed: &mut types::options, target: &Target) {
 fn describe_kernel(fixed: &mut types::options, kernel: &Kernel) {
     fixed.multishot_flags = kernel.multishot_flags;
     fixed.skip_failed_flag = kernel.skip_failed_flag;
+    fixed.polled_flag = kernel.polled_flag;
     fixed.draining_flag = kernel.draining_flag;
     fixed.compat_flag = kernel.compat_flag;
     fixed.hardirq_mask = kernel.hardirq_mask;

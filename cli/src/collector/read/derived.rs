@@ -4,6 +4,7 @@
 use super::counters::*;
 use super::process::Interval;
 use super::threads::OTHER_POOL;
+use crate::collector::budget::meters::Meters;
 use crate::collector::names::{Names, nth, uring};
 use crate::collector::skeleton::types::{feature_bit, file_kind};
 use crate::snapshot::*;
@@ -112,8 +113,10 @@ pub fn unpooled(to: &mut Interval, _: &Names, counts: UnpooledCounts) {
     to.ledger.pools.add(Pools { name: OTHER_POOL.into(), switches, syscalls, ..Pools::default() });
 }
 
-pub fn traced(to: &mut Interval, _: &Names, counts: TracedCounts) {
-    to.exact.traced_cpu += counts.ns;
+pub fn metered(to: &mut Interval, _: &Names, counts: MeteredCounts) {
+    let MeteredCounts { ns, io_calls, disk_bytes, .. } = counts;
+    let meters = Meters { cpu: ns, io_calls, disk_bytes };
+    to.exact.add_meters(nth(Role::ALL, counts.role), counts.in_window != 0, meters);
 }
 
 pub fn lone_overflows(to: &mut Interval, _: &Names, counts: LoneOverflowsCounts) {

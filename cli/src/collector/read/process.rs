@@ -163,14 +163,11 @@ impl ProcessState {
         let Interval { mut ledger, rings, samples, exact } = *self.open.take()?;
         self.usage.close(&mut ledger);
         ledger.rings = rings.into_values().collect();
-        match part {
-            Some(part) => {
-                self.estimator.get_or_insert_default().complete(&mut ledger, &exact, part)
-            }
-            None => self.estimator = None,
-        }
+        self.estimator.take_if(|_| part.is_none());
+        let tracing = part
+            .map(|part| self.estimator.get_or_insert_default().complete(&mut ledger, &exact, part));
         self.samples.extend(samples);
-        share_out(&mut self.samples, gaps, &mut ledger);
+        share_out(&mut self.samples, gaps, tracing, &mut ledger);
         self.model = models_in(&ledger).fold(self.model, Model::and);
         let Identity { pid, ppid, started_ns, ref comm, ref cgroup, exited } =
             *self.identity.as_ref()?;

@@ -7,12 +7,22 @@ use crate::collector::skeleton::types::{entry, fault_stage, part};
 use crate::measures;
 use crate::snapshot::*;
 
+/// With a smaller share of an interval's CPU time, the quiet samples are too few to stand for it.
+const LEAST_QUIET: f64 = 0.25;
+
 /// Fills `activities`, and the sampled columns of `syscalls` and `faults`. The samples of a role
 /// whose CPU time has not been counted yet stay in `samples`, for the next interval.
-pub fn share_out(samples: &mut Vec<SamplesCounts>, gaps: Gaps, ledger: &mut Ledger) {
+/// `tracing` is the probes' share of the CPU time inside a budget's windows.
+pub fn share_out(
+    samples: &mut Vec<SamplesCounts>,
+    gaps: Gaps,
+    tracing: Option<f64>,
+    ledger: &mut Ledger,
+) {
     for &role in Role::ALL {
         let row = ledger.cpu.iter().find(|row| row.role == role);
-        let Some(seconds) = row.map(|row| row.seconds.0).filter(|&ns| ns > 0) else { continue };
+        let Some(row) = row.filter(|row| row.seconds.0 > 0) else { continue };
+        let (mut seconds, quiet) = (row.seconds.0, row.quiet_seconds.0);
         let of_role;
         (of_role, *samples) = samples.drain(..).partition(|cell| cell.role == role as usize);
         let (uncharged, mut of_role): (Vec<_>, Vec<_>) =
@@ -24,6 +34,22 @@ pub fn share_out(samples: &mut Vec<SamplesCounts>, gaps: Gaps, ledger: &mut Ledg
                 uncharged_seconds: Nanos(cell.count * PERIOD.as_nanos() as u64),
                 ..Activities::default()
             });
+        }
+        // Probes cool the caches and change how a loop batches, so quiet time speaks for the windows.
+        let is_quiet = |cell: &SamplesCounts| cell.detail != 0;
+        let has_quiet =
+            quiet as f64 >= LEAST_QUIET * seconds as f64 && of_role.iter().any(is_quiet);
+        if let Some(share) = tracing.filter(|_| has_quiet) {
+            of_role.retain(is_quiet);
+            let probes = Nanos(((seconds - quiet) as f64 * share) as u64);
+            let row = Activities {
+                role,
+                activity: Activity::Tracing,
+                seconds: probes,
+                ..Activities::default()
+            };
+            (probes.0 > 0).then(|| ledger.activities.add(row));
+            seconds -= probes.0;
         }
         share_dispatch(&mut of_role);
         let count: u64 = of_role.iter().map(|cell| cell.count).sum();
@@ -162,12 +188,27 @@ mod tests {
             cell(Role::Sqpoll, Activity::Spin, 1),
             cell(Role::App, Activity::Copy, 2),
         ];
-        share_out(&mut samples, Gaps::default(), &mut ledger);
+        share_out(&mut samples, Gaps::default(), None, &mut ledger);
         let expected = [(Activity::User, 33), (Activity::Copy, 67), (Activity::Unsampled, 7)];
         assert_eq!(rows(&ledger), expected);
         let mut next = ledger_of(&[(Role::Sqpoll, 5)]);
-        share_out(&mut samples, Gaps::default(), &mut next);
+        share_out(&mut samples, Gaps::default(), None, &mut next);
         assert_eq!((rows(&next), samples.len()), (vec![(Activity::Spin, 5)], 0));
+    }
+
+    #[test]
+    fn quiet_samples_speak_for_the_windows_too() {
+        let row = Cpu { seconds: Nanos(1000), quiet_seconds: Nanos(800), ..Cpu::default() };
+        let mut ledger = Ledger { cpu: [row].into_iter().collect(), ..Ledger::default() };
+        let quiet = |activity| SamplesCounts { detail: 1, ..cell(Role::App, activity, 4) };
+        let mut samples = vec![
+            quiet(Activity::User),
+            quiet(Activity::Copy),
+            cell(Role::App, Activity::Syscall, 2),
+        ];
+        share_out(&mut samples, Gaps::default(), Some(0.3), &mut ledger);
+        let expected = [(Activity::User, 470), (Activity::Copy, 470), (Activity::Tracing, 60)];
+        assert_eq!(rows(&ledger), expected);
     }
 
     #[test]
@@ -179,7 +220,7 @@ mod tests {
             cell(Role::App, Activity::NetSend, 3),
             softirq,
         ];
-        share_out(&mut samples, Gaps::default(), &mut ledger);
+        share_out(&mut samples, Gaps::default(), None, &mut ledger);
         let expected = [(Activity::User, 25), (Activity::NetSend, 75), (Activity::NetSoftirq, 0)];
         assert_eq!(rows(&ledger), expected);
         let uncharged = Vec::from_iter(ledger.activities.iter().map(|row| row.uncharged_seconds.0));
@@ -199,7 +240,7 @@ mod tests {
                 at(Activity::Tracing, part::PART_DISPATCH, 40),
                 at(Activity::Bpf, their_part, 30),
             ];
-            share_out(&mut samples, Gaps::default(), &mut ledger);
+            share_out(&mut samples, Gaps::default(), None, &mut ledger);
             rows(&ledger)
         };
         assert_eq!(
@@ -214,7 +255,7 @@ mod tests {
         let period = PERIOD.as_nanos() as u64;
         let mut ledger = ledger_of(&[(Role::App, 10 * period)]);
         let gaps = Gaps { any: true, lost: 0 };
-        share_out(&mut vec![cell(Role::App, Activity::User, 3)], gaps, &mut ledger);
+        share_out(&mut vec![cell(Role::App, Activity::User, 3)], gaps, None, &mut ledger);
         assert_eq!(
             rows(&ledger),
             [(Activity::User, 3 * period), (Activity::Unsampled, 7 * period)]

@@ -1,0 +1,68 @@
+//! How much work was done between windows, by what the kernel counts with no probe attached.
+
+use crate::measures::total;
+use crate::snapshot::Ledger;
+
+/// A window with fewer events of a meter's kind says little of what comes with each.
+const FEWEST_EVENTS: u64 = 100;
+/// A meter is fit for a process whose syscalls come with this many of its events each.
+const EVENTS_PER_SYSCALL: f64 = 0.1;
+
+/// What the tasks' own counters gained.
+#[derive(Clone, Copy, Default)]
+pub struct Meters {
+    /// In nanoseconds.
+    pub cpu: u64,
+    /// The calls of read's and write's kind.
+    pub io_calls: u64,
+    pub disk_bytes: u64,
+}
+
+impl std::ops::AddAssign for Meters {
+    fn add_assign(&mut self, more: Self) {
+        self.cpu += more.cpu;
+        self.io_calls += more.io_calls;
+        self.disk_bytes += more.disk_bytes;
+    }
+}
+
+/// One measure of a process's work.
+#[derive(Clone, Copy)]
+pub struct Work {
+    /// In the windows that its events are estimated from.
+    pub sampled: u64,
+    /// In this interval's windows.
+    pub traced: u64,
+    /// In the rest of this interval.
+    pub quiet: u64,
+}
+
+impl Work {
+    /// By the tasks' I/O accounting, if the process's events mostly follow that. `seen` is what the
+    /// windows behind `sampled` saw.
+    pub fn of_tasks(seen: &Ledger, [sampled, traced, quiet]: [Meters; 3]) -> Option<Self> {
+        let syscalls = total(seen.syscalls.iter().map(|row| row.count)) as f64;
+        let fits =
+            |events: u64| events >= FEWEST_EVENTS && events as f64 >= EVENTS_PER_SYSCALL * syscalls;
+        let by = |meter: fn(Meters) -> u64| Self {
+            sampled: meter(sampled),
+            traced: meter(traced),
+            quiet: meter(quiet),
+        };
+        // Bytes come first, since a slower loop batches more and makes fewer calls for each.
+        if sampled.disk_bytes > 0 && fits(total(seen.disk.iter().map(|row| row.count))) {
+            return Some(by(|meters| meters.disk_bytes));
+        }
+        fits(sampled.io_calls).then(|| by(|meters| meters.io_calls))
+    }
+
+    /// What the sample's events are multiplied by, to give those between windows.
+    pub fn factor(self) -> f64 {
+        self.quiet as f64 / self.sampled.max(1) as f64
+    }
+
+    /// The CPU time that the windows' work would have taken with no probe attached.
+    pub fn untraced_cpu(self, quiet_cpu: u64) -> Option<f64> {
+        (self.quiet > 0).then(|| self.traced as f64 * quiet_cpu as f64 / self.quiet as f64)
+    }
+}
