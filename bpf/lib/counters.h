@@ -58,11 +58,13 @@ typedef __u32 opcode_t, syscall_t, errno_t;
 #define CELL(name, ...)                                                                            \
     ({                                                                                             \
         union name##_counter fields = {.cell = {name##_kind}};                                     \
-        ASSIGN(fields, __VA_ARGS__, .kind, .kind, .kind, .kind, .kind, .kind, .kind, .kind,        \
-               .kind);                                                                             \
+        ASSIGN(fields, __VA_ARGS__, .kind, .kind, .kind, .kind, .kind, .kind, .kind, .kind, .kind, \
+               .kind, .kind);                                                                      \
         fields.cell;                                                                               \
     })
-#define ASSIGN(to, a, b, c, d, e, f, g, h, i, ...)                                                 \
+// A designator past the tenth would be dropped, so it fails to compile.
+#define ASSIGN(to, a, b, c, d, e, f, g, h, i, j, unused, ...)                                      \
+    _Static_assert(sizeof(#unused) == sizeof(".kind"), "a cell takes up to ten designators");      \
     (void)(to a);                                                                                  \
     (void)(to b);                                                                                  \
     (void)(to c);                                                                                  \
@@ -71,7 +73,8 @@ typedef __u32 opcode_t, syscall_t, errno_t;
     (void)(to f);                                                                                  \
     (void)(to g);                                                                                  \
     (void)(to h);                                                                                  \
-    (void)(to i)
+    (void)(to i);                                                                                  \
+    (void)(to j)
 
 // The kernel never nests a program in itself on one CPU, so a counter that only one program writes
 // needs no atomics. The others go through COUNT_SHARED, which takes no detail.
