@@ -37,6 +37,14 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
+    /// The same, with this budget unless the user chose one or `--exact`.
+    pub fn with_budget(&self, percent: f64) -> Self {
+        let mut target = self.clone();
+        let ProbeArgs { budget, exact, .. } = &mut target.probing;
+        *budget = budget.or((!*exact).then_some(percent));
+        target
+    }
+
     pub fn is_whole_host(&self) -> bool {
         self.pids.is_none()
             && self.comm.is_none()
@@ -61,7 +69,7 @@ pub struct ProbeArgs {
     pub probes: Vec<ProbeGroup>,
 
     /// The share of each CPU that tracing may use on average; past it, counts are estimated
-    /// [default: 1 in the live view, otherwise none]
+    /// [default: 1 in the live view, 1.7 in explain, otherwise none]
     #[arg(long, value_name = "PERCENT", value_parser = parse_budget)]
     #[arg(overrides_with_all = ["budget", "exact"])]
     pub budget: Option<f64>,
@@ -69,6 +77,14 @@ pub struct ProbeArgs {
     /// Count every event, whatever that costs
     #[arg(long, overrides_with_all = ["budget", "exact"])]
     pub exact: bool,
+
+    /// Under a budget, open windows although that interrupts this host's isolated CPUs
+    #[arg(long)]
+    pub interrupt_isolated: bool,
+
+    /// Under a budget, leave quiet time even where the probes are cheap.
+    #[arg(skip)]
+    pub wants_quiet: bool,
 
     /// Look for requests in flight whose memory overlaps, is unmapped or is unregistered
     #[arg(long)]

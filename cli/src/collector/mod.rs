@@ -161,7 +161,7 @@ impl Collector {
             cgroup.describe(&mut collector.globals_mut().target_cgroup);
         }
         if let Some(percent) = budget {
-            collector.windows = Some(Windows::begin(&mut collector, percent)?);
+            collector.windows = Some(Windows::begin(&mut collector, percent, &options.probing)?);
         }
         collector.track_present_targets()?;
         collector.note_blind_spots(&kernel);
@@ -292,6 +292,7 @@ impl Collector {
         if self.checks_buffers && self.statistics.skipped_completions() > skipped_before {
             self.doubt_hazards(&mut snapshot);
         }
+        self.windows.iter_mut().for_each(|windows| windows.look_for_unseen(&snapshot.processes));
         part.into_iter().for_each(|part| budget::mark(&mut snapshot, part, closed.lacks_a_ring));
         Ok(snapshot)
     }

@@ -1,4 +1,4 @@
-//! The clocks and sizes that the probes and the collector must agree on.
+//! The clocks and sizes that the probes and the collector must agree on, and the CPUs to spare.
 
 use std::time::Duration;
 
@@ -8,6 +8,17 @@ use nix::time::{ClockId, clock_getres, clock_gettime};
 pub fn page_size() -> u32 {
     // SAFETY: sysconf only reads.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u32 }
+}
+
+/// By `isolcpus` or `nohz_full` at boot, or by a cpuset partition.
+pub fn has_isolated_cpus() -> bool {
+    let lists = [
+        "/sys/devices/system/cpu/isolated",
+        "/sys/devices/system/cpu/nohz_full",
+        "/sys/fs/cgroup/cpuset.cpus.isolated",
+    ];
+    let mut lists = lists.iter().filter_map(|path| std::fs::read_to_string(path).ok());
+    lists.any(|list| list.starts_with(|first: char| first.is_ascii_digit()))
 }
 
 pub fn tick() -> Result<Duration> {

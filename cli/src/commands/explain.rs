@@ -18,6 +18,8 @@ use crate::snapshot::{Snapshot, Text};
 
 /// Short enough to show how a run of a few seconds varies.
 const INTERVAL: Duration = Duration::from_millis(250);
+/// In percent. It keeps what a server loses under 2% of its throughput.
+const BUDGET: f64 = 1.7;
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 /// More do not fit in an answer of 40 lines.
 const MOST_RUNS: usize = 8;
@@ -38,7 +40,7 @@ pub struct Args {
     /// Recordings, one run each, or a folder from `compare -o`; --comm chooses among the processes
     #[arg(value_name = "FILE", conflicts_with_all = ["pids", "cgroup", "command", "duration"])]
     #[arg(conflicts_with_all = ["no_children", "probes", "time_all", "overhead", "capacity"])]
-    #[arg(conflicts_with_all = ["budget", "exact"])]
+    #[arg(conflicts_with_all = ["budget", "exact", "interrupt_isolated"])]
     files: Vec<PathBuf>,
 
     /// Stop after this long [default: 10, or when the COMMAND exits]
@@ -183,7 +185,9 @@ fn measure(args: &Args) -> Result<(Vec<Run>, Ending)> {
     }
     let duration = args.duration.or(command.is_empty().then_some(DEFAULT_DURATION));
     let schedule = Schedule { interval: INTERVAL, count: None, duration };
-    let mut session = Session::start(&args.target, schedule, Streams::diverted_if(args.json))?;
+    let mut target = args.target.with_budget(BUDGET);
+    target.probing.wants_quiet = true;
+    let mut session = Session::start(&target, schedule, Streams::diverted_if(args.json))?;
     let targets = session.target_pids().to_vec();
     if targets.len() <= 2 {
         args.unit.check(targets.len().max(1))?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::args::{ProbeArgs, TargetArgs, parse_duration, parse_interval};
+use crate::args::{TargetArgs, parse_duration, parse_interval};
 use crate::findings::Expected;
 use crate::output::{Gate, OutputArgs};
 use crate::session::{Progress, Schedule, Session, Unwatched};
@@ -79,9 +79,7 @@ fn show_view(args: &Args, schedule: Schedule) -> Result<u8> {
     let mut output = args.output.open()?;
     let has_command = !args.target.command.is_empty();
     let (mut capture, streams) = has_command.then(Capture::begin).transpose()?.unzip();
-    let mut target = args.target.clone();
-    let ProbeArgs { budget, exact, .. } = &mut target.probing;
-    *budget = budget.or((!*exact).then_some(VIEW_BUDGET));
+    let target = args.target.with_budget(VIEW_BUDGET);
     let session = Session::start(&target, schedule, streams.unwrap_or_default())?;
     if let Some(capture) = &mut capture {
         capture.start_reading();

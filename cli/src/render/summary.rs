@@ -157,7 +157,8 @@ pub fn estimates(snapshot: &Snapshot) -> Option<String> {
     let tables = Vec::from_iter(snapshot.estimated.keys().map(Text::as_str)).join(", ");
     Some(format!(
         "Estimated (~): {tables}, from windows that cover {coverage} of the time. Latencies leave \
-         out what outlasts a window, and so lean short."
+         out what outlasts a window, and so lean short.{}",
+        snapshot.why_one_window().map(|why| format!(" {why}")).unwrap_or_default()
     ))
 }
 

@@ -15,6 +15,9 @@ pub struct Estimated {
 pub struct Budget {
     /// None while it is lifted.
     pub percent: Option<f64>,
+    /// The host has isolated CPUs, so no window follows the first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub spares_isolated_cpus: bool,
     /// The time that the hot probes are reckoned to have taken from the CPU that they cost most.
     pub seconds: Nanos,
 }
@@ -23,6 +26,13 @@ impl Snapshot {
     /// The least coverage of any table. None if everything is exact.
     pub fn coverage(&self) -> Option<f64> {
         self.estimated.values().map(|estimated| estimated.coverage).reduce(f64::min)
+    }
+
+    /// Why the estimates rest on the first window alone, if they do.
+    pub fn why_one_window(&self) -> Option<&'static str> {
+        let why = "Only the start was traced, since each window would interrupt this host's \
+                   isolated CPUs; --interrupt-isolated allows that.";
+        self.budget.filter(|it| it.spares_isolated_cpus).and(self.coverage()).map(|_| why)
     }
 
     /// Whether a budget is reason enough for this `table` or `table.column` to be unavailable.
@@ -40,9 +50,9 @@ impl Snapshot {
             let theirs = later.estimated.get(name).map_or(1.0, |estimated| estimated.coverage);
             *coverage += (theirs - *coverage) * weight;
         }
-        if let Some(Budget { percent, seconds }) = later.budget {
-            let seconds = seconds + self.budget.unwrap_or_default().seconds;
-            self.budget = Some(Budget { percent, seconds });
+        if let Some(budget) = later.budget {
+            let seconds = budget.seconds + self.budget.unwrap_or_default().seconds;
+            self.budget = Some(Budget { seconds, ..budget });
         }
     }
 }

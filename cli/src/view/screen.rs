@@ -223,7 +223,10 @@ fn status_line(scene: &Scene) -> Line<'static> {
         if period.seconds == scene.history.latest.seconds {
             coverage = scene.history.lately(|it| it.coverage().unwrap_or(1.0));
         }
-        let text = format!("  ~ from {} of the time", percent(coverage));
+        let text = match period.why_one_window() {
+            Some(_) => "  ~ from the start alone (isolated CPUs)".into(),
+            None => format!("  ~ from {} of the time", percent(coverage)),
+        };
         line.push_span(Span::styled(text, theme.ink(Color::Yellow)));
     }
     for &severity in Severity::ALL.iter().rev() {

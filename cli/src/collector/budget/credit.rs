@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-/// The hot probes' part of a budget. The rest is for the sampler and the collector, and for what
-/// the probes do to the caches.
-const HOT_SHARE: f64 = 0.5;
-/// The mean time between windows. Opening and closing one takes a few milliseconds of credit.
-const GAP_SECONDS: f64 = 2.0;
-/// How much can be saved up, which is what lets a short burst stay exact, and how much owed.
-const MOST_SAVED_SECONDS: f64 = 4.0;
-const MOST_OWED_SECONDS: f64 = 2.0;
+/// Of a budget, in percent: for the sampler and the collector, and for what the probes do to the caches.
+const STANDING_COSTS: f64 = 0.7;
+const LEAST_HOT_SHARE: f64 = 0.3;
+/// How many gaps' worth can be saved up, which is what lets a short burst stay exact, and owed.
+const MOST_SAVED_GAPS: f64 = 2.0;
+const MOST_OWED_GAPS: f64 = 1.0;
 /// A shorter window would hold little but its edges.
 const SHORTEST_WINDOW: f64 = 0.002;
 const LONGEST_WAIT: f64 = 0.25;
@@ -18,32 +16,55 @@ const LONGEST_WAIT: f64 = 0.25;
 pub struct Credit {
     /// Earned each second.
     income: f64,
+    /// The mean time between windows. Opening and closing one takes a few milliseconds of credit.
+    gap: f64,
+    /// Nothing is earned inside a window, so that even cheap probes leave quiet time.
+    wants_quiet: bool,
     pub left: f64,
+    /// The time whose income has been paid already.
+    advanced: f64,
     /// Spent each second while the probes ran, lately.
     rate: f64,
 }
 
 impl Credit {
-    pub fn new(percent: f64) -> Self {
-        let income = percent / 100.0 * HOT_SHARE;
-        Self { income, left: income * MOST_SAVED_SECONDS, rate: 0.0 }
+    pub fn new(percent: f64, wants_quiet: bool) -> Self {
+        let income = (percent - STANDING_COSTS).max(percent * LEAST_HOT_SHARE) / 100.0;
+        // Those who want quiet time want an answer soon, too.
+        let gap = if wants_quiet { 1.0 } else { 2.0 };
+        let left = income * gap * MOST_SAVED_GAPS;
+        Self { income, gap, wants_quiet, left, advanced: 0.0, rate: 0.0 }
     }
 
     /// `elapsed` has passed with the probes on, and has cost that much.
     pub fn run(&mut self, elapsed: f64, cost: f64) {
         self.rate = (cost / elapsed.max(1e-6)).max(self.rate / 2.0);
-        self.rest(elapsed, cost);
+        self.rest(if self.wants_quiet { 0.0 } else { elapsed }, cost);
     }
 
     /// The same with the probes off.
     pub fn rest(&mut self, elapsed: f64, cost: f64) {
-        let left = self.left + self.income * elapsed - cost;
-        self.left = left.clamp(-self.income * MOST_OWED_SECONDS, self.income * MOST_SAVED_SECONDS);
+        let repaid = elapsed.min(self.advanced);
+        self.advanced -= repaid;
+        let (left, each_gap) =
+            (self.left + self.income * (elapsed - repaid), self.income * self.gap);
+        self.left = (left - cost).clamp(-each_gap * MOST_OWED_GAPS, each_gap * MOST_SAVED_GAPS);
+    }
+
+    /// Pays now what the coming `time` would earn, unless an earlier advance is still owed.
+    pub fn advance(&mut self, time: Duration) -> bool {
+        let is_granted = self.advanced == 0.0;
+        if is_granted {
+            self.rest(time.as_secs_f64(), 0.0);
+            self.advanced = time.as_secs_f64();
+        }
+        is_granted
     }
 
     /// How long the probes can stay on before the next look. None if they must stop now.
     pub fn time_left(&self) -> Option<Duration> {
-        let seconds = self.left / (self.rate - self.income).max(1e-9);
+        let income = if self.wants_quiet { 0.0 } else { self.income };
+        let seconds = self.left / (self.rate - income).max(1e-9);
         (seconds > SHORTEST_WINDOW / 4.0)
             .then(|| Duration::from_secs_f64(seconds.min(LONGEST_WAIT)))
     }
@@ -54,7 +75,8 @@ impl Credit {
 
     /// Until the next window. `chance` is uniform in 0..1, so that no load stays in step with it.
     pub fn gap(&self, chance: f64) -> Duration {
-        Duration::from_secs_f64(GAP_SECONDS * (0.5 + chance) - self.left.min(0.0) / self.income)
+        let owed = self.advanced - self.left.min(0.0) / self.income;
+        Duration::from_secs_f64(self.gap * (0.5 + chance) + owed)
     }
 }
 
@@ -64,8 +86,8 @@ mod tests {
 
     /// The share of ten minutes that was traced, and what that cost, for a load that the probes
     /// slow by `rate`.
-    fn simulate(rate: f64) -> (f64, f64) {
-        let (mut credit, mut now, mut traced) = (Credit::new(1.0), 0.0, 0.0);
+    fn simulate(mut credit: Credit, rate: f64, is_hasty: bool) -> (f64, f64) {
+        let (mut now, mut traced) = (0.0, 0.0);
         while now < 600.0 {
             let mut look = Some(credit.first_look());
             while let Some(step) = look.filter(|_| now < 600.0) {
@@ -75,7 +97,8 @@ mod tests {
                 (now, traced) = (now + step, traced + step);
                 look = credit.time_left();
             }
-            let gap = credit.gap((now * 1e3).fract()).as_secs_f64();
+            let gap = credit.gap((now * 1e3).fract());
+            let gap = if is_hasty && credit.advance(gap) { 0.0 } else { gap.as_secs_f64() };
             credit.rest(gap, 0.0);
             now += if now < 600.0 { gap } else { 0.0 };
         }
@@ -84,10 +107,16 @@ mod tests {
 
     #[test]
     fn a_quiet_host_is_traced_all_the_time_and_a_busy_one_within_the_budget() {
-        assert_eq!(simulate(0.004).0, 1.0);
-        for rate in [0.02, 0.15, 1.0] {
-            let (_, cost) = simulate(rate);
-            assert!((0.004..0.006).contains(&cost), "{rate}: {cost}");
+        assert_eq!(simulate(Credit::new(1.0, false), 0.002, false).0, 1.0);
+        for (rate, is_hasty) in [(0.02, false), (0.15, false), (0.15, true), (1.0, false)] {
+            let (_, cost) = simulate(Credit::new(1.0, false), rate, is_hasty);
+            assert!((0.002..0.0035).contains(&cost), "{rate}: {cost}");
         }
+    }
+
+    #[test]
+    fn cheap_probes_leave_quiet_time_for_those_who_want_it() {
+        let (coverage, _) = simulate(Credit::new(1.7, true), 0.01, false);
+        assert!((0.45..0.55).contains(&coverage), "{coverage}");
     }
 }

@@ -26,6 +26,12 @@ use super::own_cpu_time;
 /// For the holder's answer, or its end.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// Attaching or detaching a probe keeps a CPU for 0.1 ms. All at once, they would hold up whatever
+/// runs there for long enough to show in its p99.9, so each is followed by a pause.
+const PAUSE: Duration = Duration::from_micros(200);
+/// On a host so busy that the pauses take this long, the rest are left out.
+const MOST_PAUSING: Duration = Duration::from_millis(30);
+
 /// For Ctrl-Z: the socket to a holder that has the probes attached, and when it was last hung up.
 static ATTACHED: AtomicI32 = AtomicI32::new(-1);
 static HUNG_UP_NS: AtomicU64 = AtomicU64::new(0);
@@ -71,7 +77,7 @@ pub struct Holder {
 }
 
 impl Holder {
-    /// `programs` are attached in this order.
+    /// `programs` are attached from the last to the first, and detached the other way.
     pub fn start(programs: &[RawFd]) -> io::Result<Self> {
         static CATCH_CTRL_Z: Once = Once::new();
         // SAFETY: `suspend` only makes system calls.
@@ -198,8 +204,11 @@ fn hold(socket: &UnixStream, programs: &[RawFd], mut links: Vec<RawFd>) -> io::R
     loop {
         let order = receive(socket);
         let (end, began) = (*order.as_ref().unwrap_or(&0), own_cpu_time());
-        if end == 0 {
-            links.drain(..).for_each(|link| _ = nix::unistd::close(link));
+        let hurry_from = now() + if order.is_ok() { MOST_PAUSING } else { Duration::ZERO };
+        let pause = || (now() < hurry_from).then(|| std::thread::sleep(PAUSE));
+        for link in links.drain(..if end == 0 { links.len() } else { 0 }).rev() {
+            let _ = nix::unistd::close(link);
+            pause();
         }
         order?;
         // A time of zero stops the timer.
@@ -208,7 +217,7 @@ fn hold(socket: &UnixStream, programs: &[RawFd], mut links: Vec<RawFd>) -> io::R
         if std::mem::replace(&mut is_attached, end != 0) && end != 0 {
             continue;
         }
-        for &program in programs.iter().filter(|_| is_attached) {
+        for &program in programs.iter().rev().filter(|_| is_attached) {
             // SAFETY: a tp_btf program names its own tracepoint.
             let link = unsafe { libbpf_sys::bpf_raw_tracepoint_open(std::ptr::null(), program) };
             if link < 0 {
@@ -216,6 +225,7 @@ fn hold(socket: &UnixStream, programs: &[RawFd], mut links: Vec<RawFd>) -> io::R
                 return Ok(());
             }
             links.push(link);
+            pause();
         }
         send(socket, (own_cpu_time() - began).as_nanos() as i64);
     }

@@ -17,8 +17,9 @@ use nix::time::{ClockId, clock_gettime};
 use super::read::inflight;
 use super::read::shared_memory::{SharedArray, fresh};
 use super::skeleton::types::{cpu_cost, event_cost, stop};
-use super::{Collector, load};
-use crate::snapshot::{Budget, Estimated, Ledger, Nanos, Snapshot, UnderBudget};
+use super::{Collector, load, system};
+use crate::args::ProbeArgs;
+use crate::snapshot::{Budget, Estimated, Ledger, Nanos, Process, Snapshot, UnderBudget};
 use credit::Credit;
 use estimate::Part;
 use holder::Holder;
@@ -36,10 +37,13 @@ const WINDOWS_PER_SWEEP: u64 = 16;
 const GRACE: Duration = Duration::from_secs(1);
 /// Finding the targets of a large host takes a while.
 const FIRST_LEASE: Duration = Duration::from_secs(10);
+const WORTH_A_WINDOW: Nanos = Nanos(10_000_000);
 
 pub struct Windows {
     percent: f64,
     is_lifted: bool,
+    /// Attaching and detaching interrupt every CPU, so then no window follows the first.
+    spares_isolated_cpus: bool,
     credit: Credit,
     /// What one unit of `event_cost` takes on this machine, in seconds.
     unit: f64,
@@ -92,7 +96,7 @@ pub fn own_cpu_time() -> Duration {
 
 impl Windows {
     /// Attaches the hot probes for the first window.
-    pub fn begin(collector: &mut Collector, percent: f64) -> Result<Self> {
+    pub fn begin(collector: &mut Collector, percent: f64, probing: &ProbeArgs) -> Result<Self> {
         let untraced = time_a_syscall();
         let advice = "cannot start the process that enforces --budget; raise the limit on processes, or give --exact";
         let mut holder = collector.start_holder().context(advice)?;
@@ -103,7 +107,8 @@ impl Windows {
         let mut windows = Self {
             percent,
             is_lifted: false,
-            credit: Credit::new(percent),
+            spares_isolated_cpus: !probing.interrupt_isolated && system::has_isolated_cpus(),
+            credit: Credit::new(percent, probing.wants_quiet),
             unit,
             // The first timing is kept in check by the least that a unit takes.
             timings: [unit, unit, unit, unit_of(untraced, untraced), unit_of(untraced, untraced)],
@@ -176,6 +181,31 @@ impl Windows {
         self.due = Instant::now() + gap;
     }
 
+    fn may_open(&self) -> bool {
+        self.is_lifted || !self.spares_isolated_cpus
+    }
+
+    /// Brings the next window forward to now, at the cost of a longer wait for the one after it.
+    pub fn hasten(&mut self) {
+        if !self.is_open {
+            self.settle(Duration::ZERO);
+            if self.credit.advance(self.due.saturating_duration_since(Instant::now())) {
+                self.due = Instant::now();
+            }
+        }
+    }
+
+    /// Wants a window soon if a busy process has come since the last one.
+    pub fn look_for_unseen(&mut self, processes: &[Process]) {
+        if processes
+            .iter()
+            .flat_map(|it| it.cpu.iter())
+            .any(|row| row.unseen_seconds > WORTH_A_WINDOW)
+        {
+            self.hasten();
+        }
+    }
+
     /// For after the probes' wakeups have been read, since one of them may have been for us.
     pub fn note_overrun(&mut self) {
         let has_woken = |cpu| self.costs.slot(cpu)[1].load(Relaxed) == u64::MAX;
@@ -191,6 +221,7 @@ impl Windows {
         let has_gaps = std::mem::replace(&mut self.has_gaps, !self.is_open);
         let budget = Budget {
             percent: (!self.is_lifted).then_some(self.percent),
+            spares_isolated_cpus: self.spares_isolated_cpus,
             seconds: Nanos::from_seconds(std::mem::take(&mut self.cost)),
         };
         let (unit_ns, syscall_ns) = (self.unit * 1e9, self.untraced_syscall.as_nanos() as f64);
@@ -217,7 +248,7 @@ pub fn mark(snapshot: &mut Snapshot, part: Part, lacks_a_ring: bool) {
 impl Collector {
     /// When `keep_budget` is next needed.
     pub fn budget_due(&self) -> Option<Instant> {
-        self.windows.as_ref().map(|windows| windows.due)
+        self.windows.as_ref().filter(|it| it.is_open || it.may_open()).map(|windows| windows.due)
     }
 
     /// Makes counts exact from now on, or puts the budget back.
@@ -253,7 +284,8 @@ impl Collector {
 
     fn steer(&mut self, windows: &mut Windows) -> Result<()> {
         if !windows.is_open {
-            return if Instant::now() >= windows.due { self.open_window(windows) } else { Ok(()) };
+            let is_due = windows.may_open() && Instant::now() >= windows.due;
+            return if is_due { self.open_window(windows) } else { Ok(()) };
         }
         windows.settle(Duration::ZERO);
         match windows.credit.time_left() {
@@ -275,6 +307,7 @@ impl Collector {
         self.globals_mut().shared.lease_end_ns = end.as_nanos() as u64;
     }
 
+    /// The plan lists first the probes that every process pays for, so they are attached the shortest.
     fn start_holder(&self) -> std::io::Result<Holder> {
         let programs = load::programs(&self.skeleton, &self.plan, true);
         Holder::start(&Vec::from_iter(programs.map(|(_, program)| program.as_fd().as_raw_fd())))
