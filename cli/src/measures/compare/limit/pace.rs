@@ -1,0 +1,47 @@
+//! How a run went while it had work. A start-up or a wait for the load says nothing of its limit.
+
+use crate::measures::Unit;
+use crate::measures::compare::parts;
+use crate::measures::compare::uncertainty::Costs;
+use crate::snapshot::Activity;
+
+/// A step at either end is idle if it has less than this share of the run's mean rate.
+const IDLE_RATE: f64 = 0.2;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// The part of the recorded period in which it had work.
+    pub seconds: f64,
+    /// How many CPUs it used meanwhile.
+    pub cpus: f64,
+    /// Units a second. None if there is no unit.
+    pub rate: Option<f64>,
+    /// The share of that CPU time that went to the probes.
+    pub tracing: f64,
+}
+
+impl Pace {
+    /// From the steps between the first and the last with work, which it only partly filled.
+    pub fn of(costs: &Costs, unit: Unit) -> Self {
+        let steps = costs.run.steps.iter().zip(&costs.weights).map(|(step, &weight)| {
+            let seconds = step.time.end.saturating_sub(step.time.start) as f64 / 1e9;
+            [seconds, weight, parts::sum(&step.seconds[costs.detail as usize], |_| true)]
+        });
+        let steps = Vec::from_iter(steps);
+        let whole = costs.run.period.seconds.seconds().max(1e-9);
+        let has_work = |&[seconds, weight, _]: &[f64; 3]| weight * whole > IDLE_RATE * seconds;
+        let busy = match (steps.iter().position(has_work), steps.iter().rposition(has_work)) {
+            (Some(first), Some(last)) if last >= first + 3 => &steps[first + 1..last],
+            (Some(first), Some(last)) => &steps[first..=last],
+            _ => &[[whole, 1.0, costs.of(&|_| true) * costs.units]],
+        };
+        let [seconds, weight, cpu] = [0, 1, 2].map(|at| busy.iter().map(|it| it[at]).sum::<f64>());
+        let seconds = seconds.max(1e-9);
+        Self {
+            seconds: (seconds / weight).min(whole),
+            cpus: cpu / seconds,
+            rate: (unit != Unit::Second).then(|| weight * costs.units / seconds),
+            tracing: costs.of(&|one| one == Activity::Tracing) / costs.of(&|_| true).max(1e-18),
+        }
+    }
+}
