@@ -30,6 +30,17 @@ enum reason {
     REASON_OTHER,
 };
 
+enum sleep {
+    SLEEP_EVENTS,
+    SLEEP_SOCKET,
+    SLEEP_DISK,
+    SLEEP_FUTEX,
+    SLEEP_KERNEL,
+    SLEEP_TIMER,
+};
+
+#define SLEEP_KINDS (SLEEP_TIMER + 1)
+
 enum waker {
     WAKER_APP,
     WAKER_WORKER,

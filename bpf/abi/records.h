@@ -59,7 +59,9 @@ struct thread_record {
     __u32 cpu;
     __u16 role;
     __u16 state;
-    __u32 runs_event_loop;
+    __u16 runs_event_loop;
+    __u16 allowed_cpus;
+    __u32 slept[SLEEP_KINDS]; // samples; see lib/sleeps.h
     __u8 comm[16];
 } EXPORT(thread_record);
 

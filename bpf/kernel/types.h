@@ -274,6 +274,7 @@ struct task_struct {
     void *stack;
     unsigned int flags;
     unsigned int on_cpu;
+    int nr_cpus_allowed;
     struct sched_entity se;
     struct task_group *sched_task_group;
     struct sched_info sched_info;

@@ -2,6 +2,7 @@
 // writes one for every thread, and a thread sends one when it leaves its pool.
 #pragma once
 
+#include "sleeps.h"
 #include "usage.h"
 
 // A thread is born with its creator's name. One that changes it this early never was in that pool.
@@ -30,7 +31,9 @@ static __always_inline void describe_thread(struct thread_record *record, struct
         .role = tracked->thread.role,
         .state = state,
         .runs_event_loop = runs_event_loop(thread),
+        .allowed_cpus = task->nr_cpus_allowed,
     };
+    take_sleeps(record, tracked);
     take_usage(&record->usage, task, tracked, thread);
     bpf_probe_read_kernel(record->comm, sizeof(record->comm), task->comm);
 }

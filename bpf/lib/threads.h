@@ -58,6 +58,7 @@ struct tracked_task {
     __u64 exited_ns;
     __u32 tid; // a reaped task no longer has one
     __u32 claimed;
+    __u32 slept[SLEEP_KINDS];
     __u8 was_renamed;
     __u8 is_counted_live;
 

@@ -107,10 +107,12 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
     enum reason reason;
 
     // Some kernels do not trace the switches away from certain tasks.
-    if (RARELY(!thread->is_running))
+    if (RARELY(!thread->is_running)) {
+        sample_sleep(task, thread, thread->off_cpu_since, last_arrival(task));
         count_unseen_return(thread, task->pid, last_arrival(task),
                             last_arrival(task) ? end_of_iowait(task, thread, last_arrival(task))
                                                : 0);
+    }
     thread->is_running = false;
     if (RARELY(switches - thread->switches > 1 && thread->has_switched))
         lose(LOST_SWITCHES, switches - thread->switches - 1);
@@ -146,6 +148,8 @@ static __always_inline void switch_in(void *context, struct task_struct *task,
 {
     // Without a time off the CPU, `run_delay` was never noted.
     bool is_timed = thread->off_cpu_since || !task->se.sum_exec_runtime;
+
+    sample_sleep(task, thread, thread->off_cpu_since, now);
     __u32 waker = count_return(thread, task->pid, now, end_of_iowait(task, thread, now));
 
     if (options.track_delays && waker != NO_WAKER && is_timed)
@@ -179,6 +183,7 @@ static __always_inline void account_time_off_cpu(struct task_struct *task, struc
     }
     __u64 passed = time_between(since, now), accounted_until = (since & ~UNCOUNTED) + passed;
 
+    sample_sleep(task, thread, since, now);
     if (accounted_until != since &&
         __sync_val_compare_and_swap(&thread->off_cpu_since, since, accounted_until) == since)
         COUNT(still_off_cpu, .process = thread->process, .reason = thread->reason,

@@ -1,6 +1,6 @@
 /*
  * A server for `resp load` whose limit is known by construction: limits epoll|uring PORT [KEY=VALUE...]
- * It answers each read with +OK. PORT 0 picks a free port.
+ * Each read is one SET or GET. PORT 0 picks a free port.
  *
  *   loops=1     threads, each with a loop of its own
  *   spread=1    0 gives every connection to the first loop
@@ -27,15 +27,16 @@ enum {
     REQUEST_BYTES = 512
 };
 
-static const char reply[] = "+OK\r\n";
 static long work_us, pause_us;
 static bool is_locked, spins;
 static int log_file = -1;
 /* Each loop reads the sockets that it is given from a pipe. */
 static int doors[MOST_LOOPS][2];
 
-static void handle_request(void)
+/* Returns the reply. */
+static const char *handle(const char *request)
 {
+    const char *reply = request[1] == '3' ? "+OK\r\n" : "$5\r\nvalue\r\n";
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (is_locked)
         pthread_mutex_lock(&lock);
@@ -44,11 +45,12 @@ static void handle_request(void)
     if (pause_us)
         sleep_us(pause_us);
     if (log_file >= 0) {
-        SYS(pwrite(log_file, reply, sizeof(reply), 0));
+        SYS(pwrite(log_file, reply, strlen(reply), 0));
         SYS(fdatasync(log_file));
     }
     if (is_locked)
         pthread_mutex_unlock(&lock);
+    return reply;
 }
 
 static void watch(int epoll, int fd)
@@ -70,7 +72,7 @@ static void *epoll_loop(void *argument)
                 SYS(read(door, &given, sizeof(given)));
                 watch(epoll, given);
             } else if (recv(fd, request, sizeof(request), 0) > 0) {
-                handle_request();
+                const char *reply = handle(request);
                 send(fd, reply, strlen(reply), 0);
             } else {
                 close(fd);
@@ -108,7 +110,7 @@ static void *uring_loop(void *argument)
                 receive(&ring, given, requests[given], REQUEST_BYTES, true);
                 receive(&ring, door, &given, sizeof(given), false);
             } else if (fd && cqe->res > 0) {
-                handle_request();
+                const char *reply = handle(requests[fd]);
                 struct io_uring_sqe *sqe = next_sqe(&ring);
                 io_uring_prep_send(sqe, fd, reply, strlen(reply), MSG_NOSIGNAL);
                 sqe->user_data = 0;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::time::Instant;
 
 use crate::snapshot::{DiskUsage, HostUsage, IoLimit, Nanos, Process, Text};
 
@@ -16,6 +17,7 @@ const V1_LIMITS: [(&str, &str); 4] =
 
 /// The counters since boot.
 pub struct Counters {
+    read_at: Instant,
     idle: Vec<Nanos>,
     /// By `major:minor`.
     disks: BTreeMap<String, (Text, DiskUsage)>,
@@ -23,11 +25,15 @@ pub struct Counters {
 
 impl Counters {
     pub fn now() -> Self {
-        Self { idle: idle_times(&read("/proc/stat")), disks: disks(&read("/proc/diskstats")) }
+        Self {
+            read_at: Instant::now(),
+            idle: idle_times(&read("/proc/stat")),
+            disks: disks(&read("/proc/diskstats")),
+        }
     }
 
-    /// From `before` to these, which took `seconds`. Empty where /proc cannot be read.
-    pub fn since(&self, before: &Self, seconds: Nanos, processes: &[Process]) -> HostUsage {
+    /// From `before` to these. Empty where /proc cannot be read.
+    pub fn since(&self, before: &Self, processes: &[Process]) -> HostUsage {
         if self.idle.is_empty() {
             return HostUsage::default();
         }
@@ -41,7 +47,7 @@ impl Counters {
         users.sort_by_key(|one| std::cmp::Reverse(one.disk[0].count));
         let limits = users.into_iter().take(MOST_LIMITED).flat_map(|one| self.limits_over(one));
         HostUsage {
-            seconds,
+            seconds: Nanos((self.read_at - before.read_at).as_nanos() as u64),
             idle_seconds: idle.map(|(now, then)| Nanos(now.0.saturating_sub(then.0))).collect(),
             disks: used.collect(),
             io_limits: limits.collect(),

@@ -2,6 +2,7 @@
 
 mod budget;
 mod drilldown;
+mod host_usage;
 mod load;
 mod names;
 mod perf_event;
@@ -74,6 +75,7 @@ pub struct Collector {
     missed_births: u64,
     checks_buffers: bool,
     host: Host,
+    host_counters: host_usage::Counters,
     unavailable: BTreeMap<Text, Text>,
     lost_before: [u64; LOSSES.len()],
     tick: Duration,
@@ -152,6 +154,7 @@ impl Collector {
             missed_births: 0,
             checks_buffers: options.probing.check_buffers,
             host,
+            host_counters: host_usage::Counters::now(),
             lost_before: [0; LOSSES.len()],
             tick: system::tick()?,
             attached: (Instant::now(), SystemTime::now()),
@@ -289,6 +292,8 @@ impl Collector {
             checked_buffers: self.checks_buffers,
             ..Snapshot::default()
         };
+        let before = std::mem::replace(&mut self.host_counters, host_usage::Counters::now());
+        snapshot.host_usage = self.host_counters.since(&before, &snapshot.processes);
         if self.checks_buffers && self.statistics.skipped_completions() > skipped_before {
             self.doubt_hazards(&mut snapshot);
         }

@@ -67,7 +67,10 @@ impl HostUsage {
     pub(super) fn merge(&mut self, later: &Self) {
         self.seconds = self.seconds + later.seconds;
         self.idle_seconds.resize(self.idle_seconds.len().max(later.idle_seconds.len()), Nanos(0));
-        self.idle_seconds.iter_mut().zip(&later.idle_seconds).for_each(|(sum, it)| *sum = *sum + *it);
+        self.idle_seconds
+            .iter_mut()
+            .zip(&later.idle_seconds)
+            .for_each(|(sum, it)| *sum = *sum + *it);
         for (name, disk) in &later.disks {
             let sum = self.disks.entry(name.clone()).or_default();
             *sum = sum.combine(*disk, u64::saturating_add);

@@ -78,6 +78,17 @@ keys! {
         #[default] Other,
     }
 
+    /// What a thread slept for.
+    Sleep {
+        Events,
+        Socket,
+        Disk,
+        Futex,
+        Kernel,
+        Timer,
+        #[default] #[serde(alias = "other")] Unseen,
+    }
+
     /// Who woke a thread.
     Waker {
         #[default] App,

@@ -9,7 +9,7 @@ use super::table::{
 };
 use super::{
     Activity, BacklogKind, Call, DiskCompletion, Feature, HazardKind, Histogram, Nanos, Path,
-    PuntReason, Reason, Role, Stage, Text, Waker,
+    PuntReason, Reason, Role, Sleep, Stage, Text, Waker,
 };
 
 ledger! {
@@ -75,6 +75,14 @@ ledger! {
         switches: u64 = Sum,
         /// Whether a thread of the pool runs an event loop.
         event_loop: bool = Peak,
+        /// The most CPUs that the affinity of one of its threads allows.
+        allowed_cpus: u32 = Latest,
+    }
+
+    /// What each pool's working threads slept for. Threads that hardly wake or run are left out.
+    sleeps: Sleeps(pool: Text, kind: Sleep) is Estimated {
+        /// Time asleep. A pool's total is exact, and samples split it.
+        seconds: Nanos = Sum,
     }
 
     /// What the CPU quotas of a cgroup and its parents held back. Each is given once, with the busiest process under it.

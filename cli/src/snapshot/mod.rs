@@ -2,6 +2,7 @@
 
 mod estimated;
 mod histogram;
+mod host_usage;
 mod keys;
 mod ledger;
 mod table;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use estimated::{Budget, Estimated};
 pub use histogram::{BUCKETS, Histogram};
+pub use host_usage::{DiskUsage, HostUsage, IoLimit};
 pub use keys::*;
 pub use ledger::*;
 pub use table::{AnyTable, Column, Merge, Row, Schema, Table, UnderBudget, Value};
@@ -31,6 +33,8 @@ pub struct Snapshot {
     pub seconds: Nanos,
     #[serde(default)]
     pub host: Host,
+    #[serde(default, skip_serializing_if = "HostUsage::is_empty")]
+    pub host_usage: HostUsage,
     /// In order of `Process::identity`.
     pub processes: Vec<Process>,
     /// Events that could not be counted, by cause. Every cause is listed, zero or not.
@@ -125,6 +129,7 @@ impl Default for Snapshot {
             start_ns: 0,
             seconds: Nanos(0),
             host: Host::default(),
+            host_usage: HostUsage::default(),
             processes: Vec::new(),
             lost: BTreeMap::new(),
             unavailable: BTreeMap::new(),
@@ -147,6 +152,7 @@ impl Snapshot {
         self.merge_estimates(later);
         self.seconds = self.seconds + later.seconds;
         self.host.clone_from(&later.host);
+        self.host_usage.merge(&later.host_usage);
         self.checked_buffers |= later.checked_buffers;
         self.merge_processes(&later.processes);
         for (cause, count) in &later.lost {
@@ -179,6 +185,7 @@ impl Snapshot {
     pub fn without_processes(&self) -> Self {
         Self {
             host: self.host.clone(),
+            host_usage: self.host_usage.clone(),
             processes: Vec::new(),
             lost: self.lost.clone(),
             unavailable: self.unavailable.clone(),

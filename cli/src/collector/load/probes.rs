@@ -73,7 +73,12 @@ const PROBES: &[Probe] = &[
     probe(Tasks, "sched_wakeup_new", "on_wakeup_new", &[]),
     probe(Tasks, "task_newtask", "on_new_task", &[]),
     probe(Sched, "sched_waking", "on_waking", &["wakeups", "delays"]),
-    probe(Sched, "sched_switch", "on_switch", &["switches", "wakeups", "polling", "delays"]),
+    probe(
+        Sched,
+        "sched_switch",
+        "on_switch",
+        &["switches", "sleeps", "wakeups", "polling", "delays"],
+    ),
     probe(
         Syscalls,
         "sys_exit",

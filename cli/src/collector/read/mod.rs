@@ -10,6 +10,7 @@ mod process;
 mod quotas;
 pub mod records;
 pub mod shared_memory;
+mod sleeps;
 pub mod statistics;
 pub mod threads;
 

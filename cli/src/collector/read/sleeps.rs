@@ -44,7 +44,8 @@ impl PoolSleeps {
         let unseen = u64::from(self.known == Split::default());
         let parts = divide(asleep, self.known.into_iter().chain([unseen]));
         let rows = Sleep::ALL.iter().zip(parts).filter(|(_, part)| *part > 0);
-        rows.map(|(&kind, part)| Sleeps { pool: pool.clone(), kind, seconds: Nanos(part) }).collect()
+        rows.map(|(&kind, part)| Sleeps { pool: pool.clone(), kind, seconds: Nanos(part) })
+            .collect()
     }
 }
 
@@ -53,7 +54,12 @@ mod tests {
     use super::*;
 
     /// One second of a thread's life.
-    fn split(pool: &mut PoolSleeps, cpu_ms: u64, wakeups: u64, slept: [u32; 6]) -> Vec<(Sleep, u64)> {
+    fn split(
+        pool: &mut PoolSleeps,
+        cpu_ms: u64,
+        wakeups: u64,
+        slept: [u32; 6],
+    ) -> Vec<(Sleep, u64)> {
         let mut record = thread_record { left_ns: 1_000_000_000, slept, ..Default::default() };
         (record.usage.cpu_ns, record.usage.switches) = (cpu_ms * 1_000_000, wakeups);
         pool.note(&record, 0);

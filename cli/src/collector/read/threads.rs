@@ -5,6 +5,7 @@ use std::mem::take;
 
 use rustc_hash::FxHashMap;
 
+use super::sleeps::PoolSleeps;
 use crate::collector::names::nth;
 use crate::collector::skeleton::types::{thread_record, thread_state};
 use crate::snapshot::*;
@@ -20,6 +21,8 @@ pub struct ThreadUsage {
     pools: Vec<Pool>,
     /// The threads that this interval has seen and that have not exited, by id.
     threads: FxHashMap<u32, Thread>,
+    /// When the walk that closed the last interval passed.
+    walked_ns: u64,
 }
 
 /// As the kernel keeps it, padded with zeros. Every idle thread passes here in every interval.
@@ -30,6 +33,7 @@ struct Pool {
     role: Role,
     /// User and system ticks since the attach.
     ticks: [u64; 2],
+    sleeps: PoolSleeps,
     open: Option<Box<OpenPool>>,
 }
 
@@ -48,6 +52,8 @@ struct Thread {
     /// Its pool at the walk, and when it joined that.
     pool: Option<(usize, u64)>,
     seconds_by_pool: Vec<(usize, Nanos)>,
+    /// When its latest record was made.
+    noted_ns: u64,
 }
 
 impl ThreadUsage {
@@ -62,6 +68,9 @@ impl ThreadUsage {
             ledger.faults.add(Faults { role, minor, major, ..Faults::default() });
         }
         let index = self.find_pool(pool_name(&record.comm), role);
+        let thread = self.threads.entry(record.tid).or_default();
+        let noted_ns = std::mem::replace(&mut thread.noted_ns, record.left_ns);
+        self.pools[index].sleeps.note(record, noted_ns.max(self.walked_ns).max(record.joined_ns));
         let pool = self.pools[index].open.get_or_insert_default();
         pool.row.merge(&Pools {
             seconds,
@@ -71,10 +80,10 @@ impl ThreadUsage {
             syscalls: usage.syscalls,
             switches: usage.switches,
             event_loop: record.runs_event_loop != 0,
+            allowed_cpus: pool.row.allowed_cpus.max(record.allowed_cpus.into()),
             ..Pools::default()
         });
 
-        let thread = self.threads.entry(record.tid).or_default();
         if seconds.0 > 0 {
             pool.row.busiest_seconds = pool.row.busiest_seconds.max(thread.charge(index, seconds));
         }
@@ -104,6 +113,7 @@ impl ThreadUsage {
         ledger.cpu = ledger.cpu.iter().map(|row| self.move_to_other_pool(row)).collect();
         let mut rows = Vec::new();
         for thread in take(&mut self.threads).into_values() {
+            self.walked_ns = self.walked_ns.max(thread.noted_ns);
             if let Some((index, joined_ns)) = thread.pool {
                 self.pools[index].open.get_or_insert_default().overlap.add(joined_ns, u64::MAX);
             }
@@ -125,6 +135,7 @@ impl ThreadUsage {
                     ..role
                 });
             }
+            pool.sleeps.close(&row.name).into_iter().for_each(|row| ledger.sleeps.add(row));
             ledger.pools.add(row);
         }
     }
@@ -154,7 +165,13 @@ impl ThreadUsage {
         }
         // Most processes have one pool, and a busy host keeps many processes.
         self.pools.reserve_exact(1);
-        self.pools.push(Pool { name, role, ticks: [0; 2], open: None });
+        self.pools.push(Pool {
+            name,
+            role,
+            ticks: [0; 2],
+            sleeps: PoolSleeps::default(),
+            open: None,
+        });
         self.pools.len() - 1
     }
 }

@@ -26,6 +26,7 @@ pub const ALL: &[Layout] = &[
     cpu,
     activities,
     pools,
+    sleeps,
     throttling,
     switches,
     wakeups,

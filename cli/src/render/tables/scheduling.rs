@@ -57,6 +57,15 @@ pub fn activities(period: Period, process: &Process) -> Grid {
         .build()
 }
 
+pub fn sleeps(period: Period, process: &Process) -> Grid {
+    let rows = largest_first(&process.sleeps, |row| row.seconds.0);
+    Builder::new(period, "sleeps", "What working threads sleep for", rows)
+        .label("POOL", |row| row.pool.as_str())
+        .label("KIND", |row| row.kind.as_str())
+        .time("ASLEEP", |row| row.seconds)
+        .build()
+}
+
 pub fn pools(period: Period, process: &Process) -> Grid {
     let rows = largest_first(&process.pools, |row| row.seconds.0);
     let is_never_idle = |pool: &Pools| time_never_idle(pool) >= period.snapshot.seconds.seconds();
