@@ -56,25 +56,38 @@ fn means(runs: &[Profile]) -> Option<String> {
     (!stages.is_empty()).then(|| format!("Mean waits: {}.", stages.join(", ")))
 }
 
-/// At most `most` steps for each run.
+/// What would lift each run's limit, and then at most `most` steps that save CPU time.
 pub fn steps(explanation: &Explanation, most: usize) -> Vec<String> {
-    let time = TimeUnit::for_runs(&explanation.runs);
+    let Explanation { runs, unit, .. } = explanation;
+    let time = TimeUnit::for_runs(runs);
+    let lift = |run: &Profile| run.limit.as_ref()?.advice.clone();
+    let is_shared = runs.len() > 1 && runs.iter().all(|run| lift(run) == lift(&runs[0]));
     let of_run = |run: &Profile| {
-        let own = explanation.advice.iter().filter(|advice| advice.run == run.name);
-        let whose =
-            if explanation.runs.len() > 1 { format!(" for {}", run.name) } else { "".into() };
-        let step = |(rank, Advice { low, high, text, .. }): (usize, &Advice)| {
+        let step = |Advice { low, high, text, throughput, .. }: &Advice| {
             let [from, to] = [low, high].map(|gain| format::percent(gain / run.cost.seconds));
+            let (low, high, name) = (time.plain(*low), time.plain(*high), time.name);
+            let effect = match (throughput, &run.limit) {
+                (Some(gain), _) => {
+                    let [low, high] = [gain.low, gain.high].map(format::percent);
+                    format!(", for {low} to {high} more throughput")
+                }
+                (None, Some(_)) => {
+                    ", which is CPU time only: it is not what limits throughput".into()
+                }
+                (None, None) => String::new(),
+            };
             format!(
-                "{}{whose}: {text}. That would save {} to {} {} per {} ({from} to {to}).",
-                if rank == 0 { "Next" } else { "Or" },
-                time.plain(*low),
-                time.plain(*high),
-                time.name,
-                explanation.unit
+                "{text}. That would save {low} to {high} {name} per {unit} ({from} to {to}){effect}."
             )
         };
-        Vec::from_iter(own.take(most).enumerate().map(step).chain(run.no_advice.clone()))
+        let own = explanation.advice.iter().filter(|advice| advice.run == run.name);
+        let texts = lift(run).filter(|_| !is_shared).into_iter().chain(own.take(most).map(step));
+        let whose = if runs.len() > 1 { format!(" for {}", run.name) } else { "".into() };
+        let ranked =
+            |(rank, text)| format!("{}{whose}: {text}", if rank == 0 { "Next" } else { "Or" });
+        let none = run.no_advice.clone().filter(|_| lift(run).is_none() || most == usize::MAX);
+        Vec::from_iter(texts.enumerate().map(ranked).chain(none))
     };
-    explanation.runs.iter().flat_map(of_run).collect()
+    let shared = lift(&runs[0]).filter(|_| is_shared).map(|text| format!("Next for each: {text}"));
+    shared.into_iter().chain(runs.iter().flat_map(of_run)).collect()
 }

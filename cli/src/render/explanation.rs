@@ -72,6 +72,7 @@ fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cuts: usize
     let took_turns = first.by_turns.as_ref().is_some_and(|it| it.turns.quiet > 0);
     let mut blocks = vec![prose(verdicts(explanation, &str::to_owned))];
     blocks.extend(took_turns.then(|| until(3, headline(explanation))));
+    blocks.push(until(3, prose(super::limit::limits(explanation))));
     if first.has_shares && rows > 0 {
         blocks.extend(later.is_empty().then(|| shares(explanation, first, rows)));
         let later = later.iter().filter(|run| run.has_shares);

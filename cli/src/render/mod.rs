@@ -4,6 +4,7 @@ mod advice;
 pub mod cells;
 mod explanation;
 pub mod grid;
+mod limit;
 pub mod processes;
 mod summary;
 pub mod tables;

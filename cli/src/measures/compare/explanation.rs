@@ -9,6 +9,7 @@ use super::basis::Basis;
 use super::events::{self, Event};
 use super::interval::{Level, Relative};
 use super::latency::{self, Wait, WaitChange};
+use super::limit::{Bottleneck, Pace};
 use super::notes;
 use super::pair::Pair;
 use super::parts::{self, Detail, Parts, depends_on_model, is_own};
@@ -89,6 +90,7 @@ pub struct Profile {
     /// The most that a change of I/O model could save.
     pub model_seconds: Option<f64>,
     pub delays: BTreeMap<Stage, Wait>,
+    pub limit: Option<Bottleneck>,
     /// Why it has no advice, where it has a cost.
     pub no_advice: Option<String>,
     /// Whether its activities are known well enough to show.
@@ -130,7 +132,10 @@ impl Explanation {
     /// `runs` is not empty, and their names differ.
     pub fn of(runs: &[Run]) -> Self {
         let basis = Basis::of(runs);
-        Self::of_costs(&costs_of(runs, &basis), &basis)
+        let costs = costs_of(runs, &basis);
+        let mut answer = Self::of_costs(&costs, &basis);
+        costs.iter().for_each(|costs| answer.name_limit(costs, Pace::of(costs, basis.unit)));
+        answer
     }
 
     pub(super) fn of_costs(costs: &[Costs], basis: &Basis) -> Self {

@@ -4,6 +4,7 @@
 use super::basis::Basis;
 use super::explanation::{self, Estimate, Explanation, Profile, TurnCounts, TurnFigures};
 use super::interval::Level;
+use super::limit::Pace;
 use super::notes;
 use super::pair::{Pair, Timing};
 use super::parts::is_own;
@@ -37,7 +38,7 @@ impl Explanation {
         let mut answer = if has_quiet || traced.is_empty() {
             let mut answer = Self::of_quiet(rounds, unit, scale);
             if is_counted && !traced.is_empty() {
-                answer.share_out(&traced);
+                answer.share_out(&traced, |run| Pace::of_turns(rounds, place(run)?, scale));
             }
             answer
         } else {
@@ -102,7 +103,7 @@ impl Explanation {
     }
 
     /// Splits each run's cost by the activities of its traced turns.
-    fn share_out(&mut self, traced: &[Run]) {
+    fn share_out(&mut self, traced: &[Run], pace: impl Fn(&Run) -> Option<Pace>) {
         let basis = Basis::of(traced);
         let costs = explanation::costs_of(traced, &basis);
         let Self { sampled, runs, waits, mut advice, no_verdict, .. } =
@@ -132,6 +133,9 @@ impl Explanation {
         }
         advice.retain(|step| step.high > 0.0);
         self.advice = advice;
+        for costs in &costs {
+            self.name_limit(costs, pace(costs.run).unwrap_or_else(|| Pace::of(costs, basis.unit)));
+        }
         for later in &costs[1..] {
             self.split_the_difference(&Pair::new(&costs[0], later));
         }

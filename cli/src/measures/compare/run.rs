@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::series::{Series, Step};
 use crate::measures::{Operations, Service, families, services, sum_of};
-use crate::snapshot::{Process, Snapshot, Text};
+use crate::snapshot::{Pools, Process, Snapshot, Table, Text};
 
 pub struct Run {
     pub name: String,
@@ -20,6 +20,9 @@ pub struct Run {
     /// How many unrelated services were added up.
     pub(super) services: usize,
     pub(super) steps: Vec<Step>,
+    pub(super) pids: BTreeSet<u32>,
+    /// As in `total`, but with the busiest thread of each interval, whichever process had it.
+    pub(super) pools: Table<Pools>,
 }
 
 impl Run {
@@ -62,6 +65,8 @@ impl Run {
             processes: 1,
             services: 1,
             period: sum.without_processes(),
+            pids: [total.pid].into(),
+            pools: total.pools.clone(),
             total,
             steps: steps.collect(),
         }
@@ -71,6 +76,10 @@ impl Run {
         let processes = services.iter().flat_map(|service| service.processes.iter().copied());
         let processes: Vec<_> = processes.filter(|process| series.counts(process)).collect();
         let total = sum_of(&processes).into_owned();
+        let pools = series.pools_of(&Vec::from_iter(services.iter().map(Service::id)));
+        let cpu = |pools: &[Pools]| crate::measures::total(pools.iter().map(|it| it.seconds.0));
+        // A series keeps only so many services apart.
+        let pools = if cpu(&pools) < cpu(&total.pools) { total.pools.clone() } else { pools };
         let mut period = sum.without_processes();
         period.findings.retain(|finding| processes.iter().any(|one| one.pid == finding.pid));
         Self {
@@ -79,6 +88,8 @@ impl Run {
             requests: None,
             processes: processes.len(),
             services: series.most_at_once,
+            pids: processes.iter().map(|one| one.pid).collect(),
+            pools,
             period,
             total,
             steps,

@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::alternation::touches;
 use super::parts::{self, Detail, Parts};
-use crate::measures::{operation, services};
-use crate::snapshot::{Process, Snapshot, Text};
+use crate::measures::{operation, pools, services};
+use crate::snapshot::{Pools, Process, Snapshot, Table, Text};
 
 /// Past this many, neighbouring steps are joined.
 const MOST_STEPS: usize = 512;
@@ -59,6 +59,8 @@ pub struct Series {
     times: Vec<Range<u64>>,
     /// By service, one step for each of `times`.
     steps: BTreeMap<u32, Vec<Step>>,
+    /// By service. Only in one interval can it be told which threads lived at once.
+    pools: BTreeMap<u32, Table<Pools>>,
     /// A step holds up to 2 to this power intervals, and the latest may take `room` more.
     joinings: u32,
     room: u64,
@@ -94,6 +96,12 @@ impl Series {
         present.retain(|service| service.processes.iter().any(|one| self.counts(one)));
         self.most_at_once = self.most_at_once.max(present.len());
         for service in present {
+            if self.pools.len() < MOST_SERVICES || self.pools.contains_key(&service.id()) {
+                let counted = service.processes.iter().filter(|one| self.counts(one));
+                let pools = pools::side_by_side(counted.flat_map(|one| one.pools.iter()));
+                let sum = self.pools.entry(service.id()).or_default();
+                pools.into_iter().for_each(|pool| sum.add(pool));
+            }
             for process in &service.processes {
                 if !self.counts(process) {
                     continue;
@@ -122,6 +130,16 @@ impl Series {
             }));
         }
         self.times = twos.iter().map(|two| two[0].start..two[two.len() - 1].end).collect();
+    }
+
+    /// The pools of some services. If they lived one after another, their busiest threads add up.
+    pub(super) fn pools_of(&self, ids: &[u32]) -> Table<Pools> {
+        let rows = ids.iter().filter_map(|id| self.pools.get(id)).flat_map(|pools| pools.iter());
+        if self.most_at_once > 1 {
+            pools::side_by_side(rows).into()
+        } else {
+            rows.cloned().collect()
+        }
     }
 
     /// The steps of some services, added up.

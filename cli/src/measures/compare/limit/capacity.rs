@@ -34,10 +34,16 @@ pub fn at_saturation(seen: &Evidence) -> Option<(f64, String)> {
 /// Such a loop does not switch or spin, and shares each of its waits among a whole batch.
 fn lasting_share(seen: &Evidence, role: Role, spin: f64) -> f64 {
     let sleeps = seen.total.switches.iter().filter(|row| {
-        matches!(row.reason, Reason::UringWait | Reason::EpollWait | Reason::PollWait | Reason::AioWait)
+        matches!(
+            row.reason,
+            Reason::UringWait | Reason::EpollWait | Reason::PollWait | Reason::AioWait
+        )
     });
     let sleeps = total(sleeps.map(|row| row.count));
-    let has_loop = seen.crews.iter().any(|crew| crew.pool.event_loop && crew.pool.threads <= seen.allowed_cpus() as u64);
+    let has_loop = seen
+        .crews
+        .iter()
+        .any(|crew| crew.pool.event_loop && crew.pool.threads <= seen.allowed_cpus() as u64);
     if spin > 0.0 && sleeps == 0 || !has_loop {
         return 1.0 - spin;
     }

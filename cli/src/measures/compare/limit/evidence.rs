@@ -52,8 +52,6 @@ impl Crew<'_> {
 /// The disk that serves the run.
 pub struct Drive<'a> {
     pub name: &'a Text,
-    /// The whole host's.
-    pub usage: DiskUsage,
     /// The run's own requests: how many in a second, and how many in flight.
     pub rate: f64,
     pub depth: f64,
@@ -79,7 +77,8 @@ impl<'a> Evidence<'a> {
     }
 
     fn crew(&self, pool: &'a Pools) -> Crew<'a> {
-        let (seconds, whole) = (self.pace.seconds.max(1e-9), self.costs.run.period.seconds.seconds());
+        let (seconds, whole) =
+            (self.pace.seconds.max(1e-9), self.costs.run.period.seconds.seconds());
         let all_cpu = total(self.total.cpu.iter().map(|row| row.seconds.0));
         let running = |time: Nanos| self.pace.cpus * share(time.0, all_cpu);
         let role = match pool.name.as_str() {
@@ -111,7 +110,8 @@ impl<'a> Evidence<'a> {
 
     /// The share of a role's CPU time, less the probes', that went to these activities.
     pub fn share_of(&self, role: Role, activities: &[Activity]) -> f64 {
-        let rows = self.total.activities.iter().filter(|it| it.role == role && it.activity != Tracing);
+        let rows =
+            self.total.activities.iter().filter(|it| it.role == role && it.activity != Tracing);
         let chosen = rows.clone().filter(|row| activities.contains(&row.activity));
         share(total(chosen.map(|row| row.seconds.0)), total(rows.map(|row| row.seconds.0)))
     }
@@ -135,9 +135,10 @@ impl<'a> Evidence<'a> {
         let latency = |usage: &DiskUsage| usage.request_seconds.0 / usage.requests().max(1);
         let candidates = disks.filter(|(_, usage)| usage.requests() >= own / 2);
         let (name, usage) = candidates.max_by_key(|(_, usage)| latency(usage))?;
-        let (rate, latency) = (own.min(usage.requests()) as f64 / self.pace.seconds, Nanos(latency(usage)));
+        let (rate, latency) =
+            (own.min(usage.requests()) as f64 / self.pace.seconds, Nanos(latency(usage)));
         let depth = rate * latency.seconds();
-        (rate >= FEWEST_DISK_REQUESTS).then_some(Drive { name, usage: *usage, rate, depth, latency })
+        (rate >= FEWEST_DISK_REQUESTS).then_some(Drive { name, rate, depth, latency })
     }
 
     /// How many CPUs it may use.
@@ -151,7 +152,12 @@ impl<'a> Evidence<'a> {
 
     fn cpus_used(&self) -> BTreeSet<u32> {
         let most = self.total.threads.iter().map(|row| row.seconds.0).max().unwrap_or(0);
-        self.total.threads.iter().filter(|row| row.seconds.0 > most / 10).map(|row| row.cpu).collect()
+        self.total
+            .threads
+            .iter()
+            .filter(|row| row.seconds.0 > most / 10)
+            .map(|row| row.cpu)
+            .collect()
     }
 
     /// How many of the CPUs that it may use stood idle. None if that is not known.

@@ -12,9 +12,13 @@ mod tests;
 
 use serde::Serialize;
 
+use super::explanation::Explanation;
 use super::uncertainty::Costs;
 use evidence::Evidence;
 pub(super) use pace::Pace;
+
+/// In seconds. /proc counts idle time in hundredths.
+const SHORTEST: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -46,13 +50,23 @@ pub struct Bottleneck {
     pub(super) cpu_share: f64,
 }
 
-impl Bottleneck {
-    /// Or why it cannot be named.
-    pub(super) fn of(costs: &Costs, pace: Pace) -> Result<Self, String> {
-        let period = &costs.run.period;
-        if let Some(why) = period.unavailable.get("pools") {
-            return Err(format!("it has no `pools` ({why})"));
+impl Explanation {
+    /// Gives a run its limit, or a note that says why it has none.
+    pub(super) fn name_limit(&mut self, costs: &Costs, pace: Pace) {
+        let (name, period) = (&costs.run.name, &costs.run.period);
+        let limit = match period.unavailable.get("pools") {
+            Some(why) => Err(format!("it has no `pools` ({why})")),
+            None if pace.seconds < SHORTEST => Err("it worked for too short a time".into()),
+            None => rules::name(&Evidence::new(costs, pace)),
+        };
+        match (limit, self.runs.iter_mut().find(|run| run.name == *name)) {
+            (Ok(limit), Some(run)) => {
+                let steps = self.advice.iter_mut().filter(|step| step.run == *name);
+                steps.for_each(|step| step.predict_throughput(&limit, run.cost.seconds));
+                run.limit = Some(limit);
+            }
+            (Err(why), _) => self.notes.push(format!("What limits {name} is not known: {why}.")),
+            _ => {}
         }
-        rules::name(&Evidence::new(costs, pace))
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::measures::Unit;
 use crate::measures::compare::parts;
+use crate::measures::compare::rounds::Rounds;
 use crate::measures::compare::uncertainty::Costs;
 use crate::snapshot::Activity;
 
@@ -21,6 +22,22 @@ pub struct Pace {
 }
 
 impl Pace {
+    /// The recordings of traced turns, at the pace of the quiet ones. `scale` turns work into units.
+    pub(in crate::measures::compare) fn of_turns(
+        rounds: &Rounds,
+        run: usize,
+        scale: f64,
+    ) -> Option<Self> {
+        let [quiet, traced] = [false, true].map(|traced| rounds.turns_of(run, traced));
+        let seconds = quiet.sum(|turn| turn.seconds)?;
+        Some(Self {
+            seconds: traced.sum(|turn| turn.seconds)?,
+            cpus: quiet.sum(|turn| turn.cpu_seconds)? / seconds,
+            rate: Some(quiet.sum(|turn| turn.work)? * scale / seconds),
+            tracing: 0.0,
+        })
+    }
+
     /// From the steps between the first and the last with work, which it only partly filled.
     pub fn of(costs: &Costs, unit: Unit) -> Self {
         let steps = costs.run.steps.iter().zip(&costs.weights).map(|(step, &weight)| {

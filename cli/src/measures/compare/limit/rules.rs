@@ -26,7 +26,9 @@ pub fn name(seen: &Evidence) -> Result<Bottleneck, String> {
         return Ok(limit);
     }
     let working = || seen.crews.iter().filter(|crew| seen.matters(crew));
-    if let Some(why) = ["sleeps", "disk"].iter().find_map(|&it| Some((it, period.unavailable.get(it)?))) {
+    if let Some(why) =
+        ["sleeps", "disk"].iter().find_map(|&it| Some((it, period.unavailable.get(it)?)))
+    {
         return Err(format!("no thread is full, and it has no `{}` ({})", why.0, why.1));
     }
     if working().any(|crew| crew.asleep(&[Unseen]) > 0.5 * crew.size()) {
@@ -48,7 +50,13 @@ pub fn name(seen: &Evidence) -> Result<Bottleneck, String> {
 }
 
 /// For a run that is at its limit now.
-fn reached(seen: &Evidence, kind: LimitKind, place: &str, text: String, advice: String) -> Bottleneck {
+fn reached(
+    seen: &Evidence,
+    kind: LimitKind,
+    place: &str,
+    text: String,
+    advice: String,
+) -> Bottleneck {
     let (place, advice) = (Some(place.into()), Some(advice));
     Bottleneck { kind, place, capacity: seen.pace.rate, text, advice, cpu_share: 0.0 }
 }
@@ -83,7 +91,11 @@ fn cpu_quota(seen: &Evidence) -> Option<Bottleneck> {
     let mut cgroups = std::path::Path::new(seen.total.cgroup.as_str()).ancestors();
     let cgroup = cgroups.nth(row.levels_up as usize).map_or("/".into(), |it| it.to_string_lossy());
     (row.throttled_periods >= 3 && (spent >= 0.75 || spent >= 0.4 && is_used_up)).then(|| {
-        let text = format!("its cgroup's quota of {} CPUs ran out in {} of the periods", row.quota, percent(spent));
+        let text = format!(
+            "its cgroup's quota of {} CPUs ran out in {} of the periods",
+            row.quota,
+            percent(spent)
+        );
         let advice = format!("Raise the CPU quota.{}", at_most(cpu_room(seen)));
         on_cpu(seen, 1.0, reached(seen, LimitKind::Quota, &cgroup, text, advice))
     })
@@ -117,7 +129,11 @@ fn io_quota(seen: &Evidence) -> Option<Bottleneck> {
 fn workers(seen: &Evidence) -> Option<Bottleneck> {
     let crew = seen.crews.iter().find(|crew| crew.role == Role::Worker)?;
     let punts = total(seen.total.punts.iter().map(|row| row.count));
-    let rests = seen.total.switches.iter().filter(|it| (it.role, it.reason) == (Role::Worker, Reason::Idle));
+    let rests = seen
+        .total
+        .switches
+        .iter()
+        .filter(|it| (it.role, it.reason) == (Role::Worker, Reason::Idle));
     let found_waiting = 1.0 - share(total(rests.map(|row| row.count)), punts);
     let busy = crew.size() - crew.asleep(&[Events, Socket, Unseen]);
     let apps = || seen.crews.iter().filter(|crew| crew.role != Role::Worker);
@@ -141,12 +157,20 @@ fn holds(seen: &Evidence, crew: &Crew) -> Vec<Sleep> {
     let is_alone = seen.crews.iter().all(|it| it.role != Role::App || listening(it) < 0.2);
     let waits_for_clients = crew.pool.event_loop || listening(crew) > 0.01 * crew.size();
     // A runtime's spare threads wait in futexes too, while one of them waits for events.
-    let shares_its_wait = crew.pool.event_loop && crew.pool.threads > seen.costs.run.processes as u64;
-    let is_lock = if waits_for_clients { !shares_its_wait || listening(crew) < 0.2 } else { is_alone };
+    let shares_its_wait =
+        crew.pool.event_loop && crew.pool.threads > seen.costs.run.processes as u64;
+    let is_lock =
+        if waits_for_clients { !shares_its_wait || listening(crew) < 0.2 } else { is_alone };
     // A ticker sleeps as often whatever the load.
     let sleeps_each = crew.pool.switches as f64 / seen.costs.units;
     let is_delay = waits_for_clients || is_alone || (0.05..2.5).contains(&sleeps_each);
-    let kinds = [(Disk, true), (Kernel, true), (Futex, is_lock), (Timer, is_delay), (Socket, crew.pool.event_loop && crew.asleep(&[Events]) < 0.2)];
+    let kinds = [
+        (Disk, true),
+        (Kernel, true),
+        (Futex, is_lock),
+        (Timer, is_delay),
+        (Socket, crew.pool.event_loop && crew.asleep(&[Events]) < 0.2),
+    ];
     kinds.into_iter().filter(|kind| kind.1).map(|kind| kind.0).collect()
 }
 
@@ -154,7 +178,10 @@ fn holds(seen: &Evidence, crew: &Crew) -> Vec<Sleep> {
 fn call<'a>(seen: &'a Evidence, kind: Sleep) -> &'a str {
     let (names, otherwise): (&[&str], _) = match kind {
         Disk if seen.commonest(SYNCS).is_some() => (SYNCS, ""),
-        Disk => (&["pread64", "preadv", "preadv2", "pwrite64", "pwritev", "pwritev2", "io_submit"], "disk I/O"),
+        Disk => (
+            &["pread64", "preadv", "preadv2", "pwrite64", "pwritev", "pwritev2", "io_submit"],
+            "disk I/O",
+        ),
         Futex => (&[], "futex"),
         Timer => (&["nanosleep", "clock_nanosleep"], "a timed sleep"),
         Socket => (&[], "a blocking socket or pipe"),
@@ -171,7 +198,8 @@ fn held<'a>(seen: &'a Evidence) -> Option<(&'a Crew<'a>, Vec<Sleep>)> {
         kinds.sort_by(|a, b| crew.asleep(&[*b]).total_cmp(&crew.asleep(&[*a])));
         let (held, size) = (crew.asleep(&kinds), crew.size());
         let idle = crew.asleep(Sleep::ALL) - held;
-        (held >= BLOCKED * size.max(1.0) && idle <= BLOCKED * size && held >= 2.0 * idle).then_some((crew, kinds))
+        (held >= BLOCKED * size.max(1.0) && idle <= BLOCKED * size && held >= 2.0 * idle)
+            .then_some((crew, kinds))
     });
     // Threads that wait in a futex may be waiting for those that are blocked in something else.
     found.min_by_key(|(_, kinds)| kinds[0] == Futex)
@@ -180,7 +208,8 @@ fn held<'a>(seen: &'a Evidence) -> Option<(&'a Crew<'a>, Vec<Sleep>)> {
 /// Before the CPUs, since the thread that holds a lock can be always busy.
 fn lock(seen: &Evidence) -> Option<Bottleneck> {
     let (crew, kinds) = held(seen)?;
-    let has_spare_cpus = seen.useful_cpus() < FULL * seen.allowed_cpus() && crew.queued < crew.asleep(&[Futex]);
+    let has_spare_cpus =
+        seen.useful_cpus() < FULL * seen.allowed_cpus() && crew.queued < crew.asleep(&[Futex]);
     let is_one_thread = seen.crews.iter().any(|it| it.fullness() >= FULL) && !shares_a_ring(seen);
     (kinds[0] == Futex && has_spare_cpus && !is_one_thread).then(|| blocked(seen))?
 }
@@ -195,7 +224,9 @@ fn blocked(seen: &Evidence) -> Option<Bottleneck> {
     let time = percent(crew.asleep(&kinds[..1]) / size);
     let mut text = match size {
         ..1.5 => format!("thread {name} sleeps in {place} for {time} of the time"),
-        _ => format!("the {size:.0} working threads of {name} sleep in {place} for {time} of their time"),
+        _ => format!(
+            "the {size:.0} working threads of {name} sleep in {place} for {time} of their time"
+        ),
     };
     let advice = match kinds[0] {
         Futex if crew.asleep(&kinds[1..2]) >= 0.4 => {
@@ -212,7 +243,9 @@ fn blocked(seen: &Evidence) -> Option<Bottleneck> {
                 false => format!("Split the lock, or hold it for less time.{room}"),
             }
         }
-        _ if crew.pool.event_loop => format!("Take {place} out of the event loop.{}", at_most(cpu_room(seen))),
+        _ if crew.pool.event_loop => {
+            format!("Take {place} out of the event loop.{}", at_most(cpu_room(seen)))
+        }
         _ => format!("Avoid {place}, or run more threads through it.{}", at_most(cpu_room(seen))),
     };
     Some(reached(seen, LimitKind::Blocked, &place, text, advice))
@@ -233,11 +266,15 @@ fn cpus(seen: &Evidence) -> Option<Bottleneck> {
     let is_crowded = queued >= 1.0 && idle.is_some_and(|idle| idle <= (1.0 - FULL) * allowed);
     (fills_them || is_starved || is_crowded).then(|| {
         let place = format::counted(allowed as u64, "CPU", "CPUs");
-        let mut text = format!("it gets {own:.1} of the {place} that it may use, and {queued:.1} threads wait for one");
+        let mut text = format!(
+            "it gets {own:.1} of the {place} that it may use, and {queued:.1} threads wait for one"
+        );
         let others = idle.map(|idle| allowed - own - idle).filter(|&others| others >= 0.1);
         text.extend(others.map(|others| format!("; other work takes {others:.1}")));
         let advice = match idle {
-            Some(idle) if idle >= 0.7 => "A CPU stands idle while threads share another: pin them apart.",
+            Some(idle) if idle >= 0.7 => {
+                "A CPU stands idle while threads share another: pin them apart."
+            }
             _ if others.is_some() => "Give it more CPUs, or move the other work away.",
             _ => "Give it more CPUs.",
         };
@@ -253,12 +290,24 @@ fn cpu_room_of_threads(seen: &Evidence) -> f64 {
 
 fn thread(seen: &Evidence) -> Option<Bottleneck> {
     let crew = fullest(seen)?;
-    let (name, threads, busy) = (&crew.pool.name, crew.pool.threads, percent(crew.fullness().min(1.0)));
-    let is_lopsided = threads > 1 && crew.pool.event_loop && crew.asleep(&[Futex]) < 0.5 && crew.running < 0.5 * threads as f64 && crew.running < 1.5 * crew.busiest && has_idle_loops(seen);
+    let (name, threads, busy) =
+        (&crew.pool.name, crew.pool.threads, percent(crew.fullness().min(1.0)));
+    let is_lopsided = threads > 1
+        && crew.pool.event_loop
+        && crew.asleep(&[Futex]) < 0.5
+        && crew.running < 0.5 * threads as f64
+        && crew.running < 1.5 * crew.busiest
+        && has_idle_loops(seen);
     let others = (crew.running - crew.busiest).max(0.0) / (threads.max(2) - 1) as f64;
     let text = match threads {
-        _ if is_lopsided => format!("one of the {threads} threads of {name} is busy for {busy} of the time, and the others for {}", percent(others)),
-        _ if crew.running > 1.5 => format!("the threads of {name} use {:.1} CPUs, and the busiest is busy for {busy} of the time", crew.running),
+        _ if is_lopsided => format!(
+            "one of the {threads} threads of {name} is busy for {busy} of the time, and the others for {}",
+            percent(others)
+        ),
+        _ if crew.running > 1.5 => format!(
+            "the threads of {name} use {:.1} CPUs, and the busiest is busy for {busy} of the time",
+            crew.running
+        ),
         _ => format!("thread {name} is busy for {busy} of the time"),
     };
     let spare = seen.idle_cpus().filter(|&idle| idle >= 0.2);
@@ -275,8 +324,13 @@ fn thread(seen: &Evidence) -> Option<Bottleneck> {
 
 /// Whether threads sleep in an event loop's wait for as long as a whole thread would.
 fn has_idle_loops(seen: &Evidence) -> bool {
-    let waits = seen.total.switches.iter().filter(|it| matches!(it.reason, Reason::EpollWait | Reason::UringWait));
-    total(waits.map(|row| row.seconds.0)) as f64 / 1e9 >= 0.7 * seen.costs.run.period.seconds.seconds()
+    let waits = seen
+        .total
+        .switches
+        .iter()
+        .filter(|it| matches!(it.reason, Reason::EpollWait | Reason::UringWait));
+    total(waits.map(|row| row.seconds.0)) as f64 / 1e9
+        >= 0.7 * seen.costs.run.period.seconds.seconds()
 }
 
 fn device(seen: &Evidence) -> Option<Bottleneck> {
