@@ -4,6 +4,7 @@
 #include "probes/backlog.h"
 #include "probes/block.h"
 #include "probes/completions.h"
+#include "probes/connections.h"
 #include "probes/sampler.h"
 #include "probes/scheduler.h"
 #include "probes/syscalls.h"

@@ -67,6 +67,7 @@ enum loss {
     LOST_WAKERS,
     LOST_DISK,
     LOST_BUFFERS,
+    LOST_CONNECTIONS,
     LOSSES
 } EXPORT(loss);
 

@@ -361,20 +361,25 @@ static __always_inline __u32 registrations_of(__u64 ring)
            (groups ? REGISTERED_PROVIDED_BUFFERS : 0);
 }
 
+static __always_inline __u32 fixed_file_slots(__u64 ring)
+{
+    if (bpf_core_field_exists(struct io_file_table, data))
+        return PEEK(struct io_ring_ctx, ring, file_table.data.nr);
+    return PEEK(struct io_ring_ctx___before_6_13, ring, nr_user_files);
+}
+
 static __always_inline __u64 fixed_file_at(__u64 ring, __u32 index)
 {
     const __u64 flag_bits = 7;
     __u64 slot;
 
+    if (index >= fixed_file_slots(ring))
+        return 0;
     if (bpf_core_field_exists(struct io_file_table, data)) {
-        if (index >= PEEK(struct io_ring_ctx, ring, file_table.data.nr))
-            return 0;
         slot = PEEK(struct io_ring_ctx, ring, file_table.data.nodes) + index * sizeof(void *);
         slot = peek_pointer(slot);
         return PEEK(struct io_rsrc_node, slot, file_ptr) & ~flag_bits;
     }
-    if (index >= PEEK(struct io_ring_ctx___before_6_13, ring, nr_user_files))
-        return 0;
     slot = PEEK(struct io_ring_ctx___before_6_13, ring, file_table.files) + index * sizeof(void *);
     return peek_pointer(slot) & ~flag_bits;
 }

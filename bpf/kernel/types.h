@@ -50,6 +50,7 @@ enum {
 #define EPERM 1
 #define EAGAIN 11
 #define EFAULT 14
+#define EEXIST 17
 #define EINVAL 22
 #define EFBIG 27
 #define ENOSPC 28
@@ -111,6 +112,13 @@ enum {
 #define IORING_REGISTER_RESIZE_RINGS 33
 #define IORING_REGISTER_USE_REGISTERED_RING (1U << 31)
 #define TCP_ESTABLISHED 1
+#define TCP_FIN_WAIT1 4
+#define TCP_CLOSE 7
+#define TCP_LAST_ACK 9
+#define TCP_LISTEN 10
+#define TCP_DATA_OFFSET_BYTE 12
+#define TCPHDR_FIN 1
+#define SOCK_DONE 1
 #define REGISTERED_RINGS 16
 // These mirror the SQE's flags, which fixes their values.
 #define REQ_F_FIXED_FILE 1
@@ -436,15 +444,28 @@ struct socket {
 };
 struct sock_common {
     unsigned char skc_state;
+    unsigned int skc_hash;
+    unsigned long skc_flags;
 };
+typedef struct {
+    int owned;
+} socket_lock_t;
 struct sock {
     struct sock_common __sk_common;
     __u16 sk_type, sk_protocol;
     struct socket *sk_socket;
+    socket_lock_t sk_lock;
+    __u32 sk_max_ack_backlog;
+};
+struct inet_sock {
+    __be16 inet_sport;
 };
 struct inet_connection_sock {
     const struct tcp_ulp_ops *icsk_ulp_ops;
     void *icsk_ulp_data;
+    struct {
+        __u32 lrcvtime;
+    } icsk_ack;
 };
 struct mptcp_subflow_context {
     struct sock *conn;
@@ -455,15 +476,28 @@ struct mptcp_sock {
 struct tcp_sock {
     __u32 rcv_nxt, copied_seq, snd_una, snd_sml, snd_nxt, write_seq;
     __u32 snd_wnd, snd_cwnd, packets_out, mss_cache;
-    __u64 tcp_mstamp;
+    __u32 segs_in, data_segs_in, data_segs_out;
+    __u64 bytes_received, bytes_sent, bytes_retrans, bytes_acked;
+    __u64 tcp_mstamp, tcp_clock_cache, first_tx_mstamp, delivered_mstamp;
     __u8 nonagle : 4;
     bool is_mptcp;
 };
 struct sk_buff {
+    struct sock *sk;
     char cb[48];
+    unsigned int len, end;
+    __u16 transport_header;
+    unsigned char *head, *data;
+};
+struct skb_shared_info {
+    unsigned short gso_segs;
+};
+struct tcphdr {
+    __be32 seq;
 };
 struct tcp_skb_cb {
     __u32 seq, end_seq, ack_seq;
+    __u16 tcp_flags;
 };
 
 // Address spaces

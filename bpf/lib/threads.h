@@ -65,6 +65,7 @@ struct tracked_task {
     // Kept in the thread group's leader only.
     __u32 live_threads[ROLES];
     __u32 peak_threads[ROLES];
+    __u8 were_sockets_walked;
 };
 
 struct {

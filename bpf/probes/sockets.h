@@ -1,7 +1,9 @@
 // How long data waits in a TCP or MPTCP socket: to be read, or to be let out by Nagle's algorithm.
+// The same programs tell probes/replies.h of arrivals and reads.
 #pragma once
 
 #include "lib/delays.h"
+#include "replies.h"
 
 #define SOCKET_WATCH_BITS 13
 #define SOCKET_WATCHES (1 << SOCKET_WATCH_BITS)
@@ -102,12 +104,17 @@ int BPF_PROG(on_segment, void *sock, void *buffer)
     charge(COST_OF_DELAY);
     if (RARELY(read_mostly.stopped))
         return 0;
-    if (watch->socket == socket && watch->process)
+    if (options.track_delays && watch->socket == socket && watch->process)
         note_nagle(watch, socket, segment);
     __u32 seq = PEEK(struct tcp_skb_cb, segment, seq);
+    __u32 bytes = PEEK(struct tcp_skb_cb, segment, end_seq) - seq;
 
-    if (seq == PEEK(struct tcp_skb_cb, segment, end_seq) ||
-        seq != PEEK(struct tcp_sock, socket, rcv_nxt))
+    if (!bytes || seq != PEEK(struct tcp_sock, socket, rcv_nxt))
+        return 0;
+    bytes -= PEEK(struct tcp_skb_cb, segment, tcp_flags) & TCPHDR_FIN;
+    __u64 now = bytes ? note_request(socket, ADDRESS(buffer), seq, bytes) : 0;
+
+    if (!options.track_delays)
         return 0;
     socket = socket_read_for(socket);
     if (!(watch = claim_socket_watch(socket)))
@@ -118,18 +125,16 @@ int BPF_PROG(on_segment, void *sock, void *buffer)
     if (is_in_window(watch->arrived_ns) && watch->arrived_seq - read < seq - read)
         return 0;
     watch->arrived_seq = seq;
-    watch->arrived_ns = bpf_ktime_get_ns();
+    watch->arrived_ns = now ?: bpf_ktime_get_ns();
     return 0;
 }
 
-static __always_inline int note_read(__u64 socket, __u32 read)
+static __always_inline int note_read(__u64 socket, __u32 read, struct thread *thread)
 {
     // A stamp further behind is that of an earlier socket at this address.
     const __u32 longest_read = 1 << 26;
-    struct thread *thread = first_thread_of(bpf_get_current_task_btf());
     struct socket_watch *watch = thread ? claim_socket_watch(socket) : socket_watch_of(socket);
 
-    charge(COST_OF_DELAY);
     if (!watch || watch->socket != socket)
         return 0;
     __u64 arrived = watch->arrived_ns;
@@ -149,7 +154,14 @@ static __always_inline int note_read(__u64 socket, __u32 read)
 SEC("tp_btf/tcp_rcv_space_adjust")
 int BPF_PROG(on_socket_read, void *sock)
 {
-    return note_read(ADDRESS(sock), PEEK(struct tcp_sock, ADDRESS(sock), copied_seq));
+    struct thread *thread = first_thread_of(bpf_get_current_task_btf());
+    __u64 socket = ADDRESS(sock);
+    __u32 read = PEEK(struct tcp_sock, socket, copied_seq);
+
+    charge(COST_OF_DELAY);
+    if (thread)
+        note_request_read(socket, read, thread);
+    return options.track_delays ? note_read(socket, read, thread) : 0;
 }
 
 // MPTCP's receives do not pass that tracepoint.
@@ -158,5 +170,8 @@ int BPF_PROG(on_mptcp_read, void *sock, int result)
 {
     __u64 socket = ADDRESS(sock);
 
-    return result > 0 && is_mptcp(socket) ? note_read(socket, read_seq(socket)) : 0;
+    if (result <= 0 || !is_mptcp(socket))
+        return 0;
+    charge(COST_OF_DELAY);
+    return note_read(socket, read_seq(socket), current_thread());
 }

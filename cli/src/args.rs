@@ -117,7 +117,9 @@ pub enum ProbeGroup {
     Block,
     /// activities, and the CPU time of syscalls and faults, by sampling
     Cpu,
-    /// delays and backlog; brings `sched` and `uring` with it
+    /// replies: requests and their latency, at the socket
+    Replies,
+    /// delays and backlog; brings `sched`, `uring` and `replies` with it
     Delays,
     /// every group
     All,

@@ -35,6 +35,7 @@ use read::counters::LOSSES;
 use read::inflight::InflightTable;
 use read::records;
 use read::shared_memory::{SharedArray, fresh};
+use read::sockets;
 use read::statistics::{self, Statistics};
 use sampler::Sampler;
 use skeleton::{UringtopSkel, decode, types};
@@ -61,6 +62,7 @@ pub struct Collector {
     sampler: Option<Sampler>,
     find_targets: Link,
     walk_tasks: Link,
+    walk_sockets: Option<Link>,
     drilling: drilldown::Drilling,
 
     records: RingBuffer<'static>,
@@ -140,6 +142,9 @@ impl Collector {
             sampler,
             find_targets: skeleton.progs.find_targets.attach()?,
             walk_tasks: skeleton.progs.walk_tasks.attach()?,
+            walk_sockets: (plan.loads(sockets::NEEDED_PROBE))
+                .then(|| skeleton.progs.walk_sockets.attach())
+                .transpose()?,
             drilling: drilldown::Drilling::default(),
 
             records: records.build()?,
@@ -160,6 +165,7 @@ impl Collector {
             attached: (Instant::now(), SystemTime::now()),
             period_start: Instant::now(),
         };
+        collector.globals_mut().socket_walk.attached_ns = sockets::since_boot_ns()?;
         if let Target::Cgroup(cgroup) = &options.target {
             cgroup.describe(&mut collector.globals_mut().target_cgroup);
         }
@@ -248,6 +254,7 @@ impl Collector {
         if stop {
             self.set_stopped(types::stop::STOPPED_FOR_GOOD, true);
         }
+        self.walk_sockets(stop)?;
         for (_, ring) in
             self.skeleton.maps.rings.lookup_batch(1024, MapFlags::ANY, MapFlags::ANY)?
         {
@@ -336,6 +343,7 @@ impl Collector {
             self.walk(&self.skeleton.progs.find_registered_rings.attach()?)?;
         }
         self.inspect_backlog()?;
+        self.walk_sockets(true)?;
         // Starts the clocks of the threads that are asleep.
         self.walk(&self.walk_tasks)
     }

@@ -133,7 +133,9 @@ fn metrics_of(
         Metric { section, table, column: column.name, keys, percentile, unit }
     };
     let (section, unit, amount) = match value {
-        Value::Count(bytes) if column.name == "bytes" => (Section::Bytes, Unit::Bytes, bytes),
+        Value::Count(bytes) if column.name.starts_with("bytes") => {
+            (Section::Bytes, Unit::Bytes, bytes)
+        }
         Value::Count(count) => (Section::Events, Unit::Count, count),
         Value::Seconds(time) => match (table, column.name) {
             ("activities", _) => (Section::Activities, Unit::Seconds, time.0),

@@ -91,7 +91,7 @@ impl Layout {
         for (position, column) in schema.columns.iter().enumerate() {
             match (column.kind, column.merge) {
                 // Ring and thread ids are unbounded: their rows are added up, and counted.
-                ("id", Merge::Key) => {
+                ("id", Merge::Key) if column.name != "port" => {
                     layout.count_rows(&format!("How many there are. {}", schema.help));
                 }
                 ("count" | "seconds" | "histogram" | "flag", _) => layout.export(position, column),

@@ -87,6 +87,7 @@ fn key_of(layout: &Layout, row: &[Value]) -> Labels {
     for &(name, position) in &layout.labels {
         match row[position] {
             Value::Text(text) => key.push(name, text),
+            Value::Id(Some(id)) => key.push(name, &id.to_string()),
             Value::Names([]) => key.push(name, "(none)"),
             Value::Names(names) => key.push(name, &names.join(",")),
             _ => {}

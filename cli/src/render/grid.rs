@@ -256,8 +256,12 @@ impl<'a, R> Builder<'a, R> {
     }
 
     pub fn bytes(self, bytes: impl Fn(&R) -> u64) -> Self {
+        self.named_bytes("BYTES", bytes)
+    }
+
+    pub fn named_bytes(self, name: &str, bytes: impl Fn(&R) -> u64) -> Self {
         let period = self.period;
-        self.number(&period.heading("BYTES"), |row| match period.scale {
+        self.number(&period.heading(name), |row| match period.scale {
             Scale::Totals => format::bytes(bytes(row) as f64),
             Scale::Rates => format::bytes(period.per_second(bytes(row))),
         })

@@ -97,6 +97,22 @@ ledger! {
         levels_up: u32 = Latest,
     }
 
+    /// Exchanges on the TCP connections that the process accepted, by listening port.
+    replies: Replies(port: u32) is Estimated {
+        /// Replies: times that data was sent after data had been read. Requests that arrive together are one.
+        count: u64 = Sum,
+        /// Bytes received on accepted connections.
+        bytes_in: u64 = Sum but Exact,
+        /// Bytes sent on accepted connections, without retransmissions.
+        bytes_out: u64 = Sum but Exact,
+        /// Time from the arrival of a request's first byte until its reply's first byte is sent.
+        time: Histogram = Sum,
+        /// Replies that were given no time, because what they followed arrived over more than 1 ms.
+        ambiguous: u64 = Sum,
+        /// Connections that ended with data read and not answered.
+        unanswered: u64 = Sum but Glimpsed,
+    }
+
     /// Context switches by cause.
     switches: Switches(role: Role, reason: Reason) is Estimated {
         /// Times a thread left its CPU.

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use super::meters::{Meters, Work};
+use super::replies::{ReplyEstimator, Traffic};
 use crate::collector::skeleton::types::event_cost;
 use crate::measures::{divide, total};
 use crate::snapshot::*;
@@ -47,6 +48,7 @@ pub struct Exact {
     pub completions: u64,
     /// One of its rings was freed before its last counts could be read, or keeps none.
     pub lacks_a_ring: bool,
+    pub traffic: Traffic,
 }
 
 impl Exact {
@@ -84,6 +86,7 @@ pub struct Estimator {
     /// From the latest sample that had any, since a window can fall into a pause of the ring.
     requests: Table<Requests>,
     completions: Table<Completions>,
+    replies: ReplyEstimator,
 }
 
 macro_rules! count {
@@ -101,7 +104,11 @@ impl Estimator {
         let probes = overhead(ledger, exact.traced.cpu, part);
         forget_what_needs_no_gaps(ledger);
         name_paths_of_edges(ledger);
-        let sample = self.learn(ledger, exact.traced, part.traced);
+        let socket_bytes = exact.traffic.traced_bytes();
+        let traced = Meters { socket_bytes, ..exact.traced };
+        let socket_bytes = exact.traffic.bytes().saturating_sub(socket_bytes);
+        let quiet = Meters { socket_bytes, ..exact.quiet };
+        let sample = self.learn(ledger, traced, part.traced);
         let seen = &sample.ledger;
         let unseen_cpu = cpu.saturating_sub(exact.traced.cpu);
         let own_cpu = sample.meters.cpu as f64 - overhead(seen, sample.meters.cpu, part);
@@ -127,9 +134,11 @@ impl Estimator {
             traced: seen_requests + seen_completions,
             quiet: total(missing),
         });
-        let work = by_ring.or(Work::of_tasks(seen, [sample.meters, exact.traced, exact.quiet]));
+        let meters = [sample.meters, traced, quiet];
+        let by_sockets = Work::of_sockets(seen, meters);
+        let work = by_sockets.or(by_ring).or(Work::of_tasks(seen, meters));
         let factor = work.map_or(by_cpu, Work::factor);
-        let work = work.filter(|_| !(is_by_ring && exact.lacks_a_ring));
+        let work = work.filter(|_| by_sockets.is_some() || !(is_by_ring && exact.lacks_a_ring));
 
         if in_sample[0] > 0 {
             self.requests.clone_from(&seen.requests);
@@ -163,6 +172,7 @@ impl Estimator {
         add_scaled(&mut ledger.pools, pools.into_iter(), factor);
         let by_time =
             (part.length - part.traced).as_secs_f64() / sample.time.as_secs_f64().max(1e-6);
+        self.replies.complete(&mut ledger.replies, &exact.traffic);
         complete_switches(ledger, seen, exact, by_time);
 
         let split = |row: &Cpu| {

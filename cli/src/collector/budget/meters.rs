@@ -16,6 +16,8 @@ pub struct Meters {
     /// The calls of read's and write's kind.
     pub io_calls: u64,
     pub disk_bytes: u64,
+    /// In and out, on accepted connections.
+    pub socket_bytes: u64,
 }
 
 impl std::ops::AddAssign for Meters {
@@ -23,6 +25,7 @@ impl std::ops::AddAssign for Meters {
         self.cpu += more.cpu;
         self.io_calls += more.io_calls;
         self.disk_bytes += more.disk_bytes;
+        self.socket_bytes += more.socket_bytes;
     }
 }
 
@@ -38,6 +41,17 @@ pub struct Work {
 }
 
 impl Work {
+    /// By the bytes that clients sent and were sent, if the process's events mostly follow its
+    /// replies.
+    pub fn of_sockets(seen: &Ledger, [sampled, traced, quiet]: [Meters; 3]) -> Option<Self> {
+        let replies = total(seen.replies.iter().map(|row| row.count));
+        let calls = seen.syscalls.iter().map(|row| row.count);
+        let events = total(calls.chain(seen.completions.iter().map(|row| row.count)));
+        let fits = replies >= FEWEST_EVENTS && replies as f64 >= EVENTS_PER_SYSCALL * events as f64;
+        let [sampled, traced, quiet] = [sampled, traced, quiet].map(|meters| meters.socket_bytes);
+        fits.then_some(Self { sampled, traced, quiet })
+    }
+
     /// By the tasks' I/O accounting, if the process's events mostly follow that. `seen` is what the
     /// windows behind `sampled` saw.
     pub fn of_tasks(seen: &Ledger, [sampled, traced, quiet]: [Meters; 3]) -> Option<Self> {

@@ -4,6 +4,7 @@ mod credit;
 pub mod estimate;
 mod holder;
 pub mod meters;
+pub mod replies;
 
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::{AsFd, AsRawFd};

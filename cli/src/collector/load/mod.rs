@@ -13,6 +13,7 @@ use libbpf_rs::{Link, MapCore, MapFlags, OpenMapMut, OpenObject, ProgramMut};
 use super::Options;
 use super::names::{syscalls, uring};
 use super::perf_event::online_cpus;
+use super::read::sockets;
 use super::sampler;
 use super::skeleton::{OpenUringtopSkel, UringtopSkel, UringtopSkelBuilder, types};
 use super::system::{page_size, tick};
@@ -45,6 +46,7 @@ pub fn load(
         configure(&mut open, kernel, options, plan)?;
         open.progs.cross_edge.set_autoload(options.probing.budget.is_some());
         open.progs.inspect_backlog.set_autoload(plan.loads(INSPECTOR));
+        open.progs.walk_sockets.set_autoload(plan.loads(sockets::NEEDED_PROBE));
         sampler::configure(&mut open, plan.loads(sampler::PROGRAM))?;
         configure_more(&mut open)?;
         let error = match open.load() {
@@ -135,6 +137,7 @@ fn configure(
     maps.bss_cpu_costs.set_value_size(possible_cpus * size_of::<types::cpu_cost>() as u32)?;
     maps.spilled_requests.set_max_entries(scale(1 << 18))?;
     maps.multishots.set_max_entries(scale(1 << 17))?;
+    maps.connections.set_max_entries(scale(1 << 17))?;
     maps.rings.set_max_entries(scale(1 << 15))?;
     maps.records.set_max_entries(scale(1 << 20).max(page_size()))?;
     let buffer_events = if options.probing.check_buffers { scale(1 << 23) } else { 0 };
@@ -159,7 +162,7 @@ fn configure(
     fixed.track_syscalls = (plan.loads("on_syscall") && plan.loads("on_return")).into();
     fixed.track_rings = plan.loads("on_submit").into();
     (fixed.has_budget, fixed.cpus) = (options.probing.budget.is_some().into(), possible_cpus);
-    fixed.track_delays = plan.loads("on_socket_read").into();
+    fixed.track_delays = (plan.loads(INSPECTOR) && plan.loads("on_socket_read")).into();
     fixed.check_buffers = options.probing.check_buffers.into();
     fixed.drilling = options.drill.is_some().into();
     fixed.follow_children = options.follow_children.into();

@@ -6,7 +6,9 @@ use clap::ValueEnum;
 
 use super::kernel::Kernel;
 use crate::args::ProbeArgs;
-use crate::args::ProbeGroup::{self, All, Block, Cpu, Delays, Sched, Syscalls, Tasks, Uring};
+use crate::args::ProbeGroup::{
+    self, All, Block, Cpu, Delays, Replies, Sched, Syscalls, Tasks, Uring,
+};
 use crate::collector::target::Target;
 use crate::snapshot::Text;
 
@@ -26,6 +28,7 @@ impl Probe {
     pub fn is_hot(&self) -> bool {
         !matches!(self.group, Tasks | Cpu)
             && !matches!(self.program, "on_overflow" | "on_new_ring" | "on_register" | INSPECTOR)
+            && !matches!(self.program, "on_socket_state" | "on_socket_end")
     }
 
     pub fn has_tracepoint(&self) -> bool {
@@ -109,10 +112,13 @@ const PROBES: &[Probe] = &[
     probe(Uring, "io_uring_submit_req", "on_submit", SUBMITTED),
     probe(Block, "block_rq_complete", "on_block_done", &["disk"]),
     probe(Block, "block_getrq", "on_block_request", &["disk"]),
-    probe(Delays, "tcp_rcv_space_adjust", "on_socket_read", &["delays", "backlog"]),
+    probe(Delays, "backlog", INSPECTOR, &["delays", "backlog"]),
     probe(Delays, "sock_recv_length", "on_mptcp_read", &[]),
-    probe(Delays, "tcp_probe", "on_segment", &["delays"]),
-    probe(Delays, "backlog", INSPECTOR, &["backlog"]),
+    probe(Replies, "tcp_destroy_sock", "on_socket_end", &["replies"]),
+    probe(Replies, "inet_sock_set_state", "on_socket_state", &["replies"]),
+    probe(Replies, "net_dev_queue", "on_transmit", &["replies"]),
+    probe(Replies, "tcp_rcv_space_adjust", "on_socket_read", &["replies", "delays", "backlog"]),
+    probe(Replies, "tcp_probe", "on_segment", &["replies", "delays"]),
     // A perf event and not a tracepoint, so the sampler attaches it.
     probe(Cpu, "cpu-clock", "on_sample", SAMPLED),
 ];
@@ -202,7 +208,7 @@ fn is_wanted(group: ProbeGroup, probing: &ProbeArgs) -> bool {
     let names = |group| probing.probes.contains(&group);
     let is_implied = match group {
         Tasks => true,
-        Sched => names(Delays),
+        Sched | Replies => names(Delays),
         Uring => names(Delays) || probing.check_buffers,
         Syscalls => probing.check_buffers,
         _ => false,

@@ -5,6 +5,7 @@ use super::counters::*;
 use super::process::Interval;
 use super::threads::OTHER_POOL;
 use crate::collector::budget::meters::Meters;
+use crate::collector::budget::replies::Flow;
 use crate::collector::names::{Names, nth, uring};
 use crate::collector::skeleton::types::{feature_bit, file_kind};
 use crate::snapshot::*;
@@ -100,6 +101,27 @@ pub fn delays(to: &mut Interval, _: &Names, counts: DelaysCounts) {
     to.ledger.delays.add(Delays { stage, count: counts.weight, time, ..Delays::default() });
 }
 
+pub fn replies(to: &mut Interval, _: &Names, counts: RepliesCounts) {
+    let mut time = Histogram::default();
+    time.add_to_bucket(counts.time_bucket, counts.weight);
+    (time.timed, time.seconds) = (counts.timed, Nanos(counts.weighted_ns));
+    let port = counts.port as u32;
+    to.ledger.replies.add(Replies { port, count: counts.weight, time, ..Replies::default() });
+}
+
+pub fn traffic(to: &mut Interval, _: &Names, counts: TrafficCounts) {
+    let TrafficCounts { is_out, bytes, segments, .. } = counts;
+    let port = counts.port as u32;
+    let traffic = to.exact.traffic.0.entry(port).or_default();
+    if counts.is_traced != 0 {
+        traffic.traced[is_out] += Flow { bytes, segments };
+    } else {
+        traffic.all[is_out] += Flow { bytes, segments };
+        let (bytes_in, bytes_out) = if is_out == 0 { (bytes, 0) } else { (0, bytes) };
+        to.ledger.replies.add(Replies { port, bytes_in, bytes_out, ..Replies::default() });
+    }
+}
+
 pub fn backlog(to: &mut Interval, _: &Names, counts: BacklogCounts) {
     let kind = nth(BacklogKind::ALL, counts.what);
     let earlier = to.ledger.backlog.iter().find(|row| row.kind == kind).map_or(0, |row| row.count);
@@ -115,7 +137,7 @@ pub fn unpooled(to: &mut Interval, _: &Names, counts: UnpooledCounts) {
 
 pub fn metered(to: &mut Interval, _: &Names, counts: MeteredCounts) {
     let MeteredCounts { ns, io_calls, disk_bytes, .. } = counts;
-    let meters = Meters { cpu: ns, io_calls, disk_bytes };
+    let meters = Meters { cpu: ns, io_calls, disk_bytes, ..Meters::default() };
     to.exact.add_meters(nth(Role::ALL, counts.role), counts.in_window != 0, meters);
 }
 

@@ -11,6 +11,7 @@ mod quotas;
 pub mod records;
 pub mod shared_memory;
 mod sleeps;
+pub mod sockets;
 pub mod statistics;
 pub mod threads;
 

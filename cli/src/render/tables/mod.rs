@@ -1,6 +1,7 @@
 //! How each table of a process's ledger is laid out, in text and in the live view alike.
 
 mod calls;
+mod replies;
 mod requests;
 mod rings;
 mod scheduling;
@@ -9,6 +10,7 @@ mod waiting;
 use std::cmp::Reverse;
 
 pub use calls::*;
+pub use replies::*;
 pub use requests::*;
 pub use rings::*;
 pub use scheduling::*;
@@ -23,6 +25,7 @@ pub type Layout = fn(Period, &Process) -> Grid;
 
 /// Every table, in reading order.
 pub const ALL: &[Layout] = &[
+    replies,
     cpu,
     activities,
     pools,
