@@ -13,6 +13,7 @@ use super::limit::{Bottleneck, Pace};
 use super::notes;
 use super::pair::Pair;
 use super::parts::{self, Detail, Parts, depends_on_model, is_own};
+use super::placement::{self, Placement};
 use super::run::Run;
 use super::uncertainty::{Chosen, Costs};
 use super::verdict::Verdict;
@@ -91,6 +92,7 @@ pub struct Profile {
     pub model_seconds: Option<f64>,
     pub delays: BTreeMap<Stage, Wait>,
     pub limit: Option<Bottleneck>,
+    pub placement: Option<Placement>,
     /// Why it has no advice, where it has a cost.
     pub no_advice: Option<String>,
     /// Whether its activities are known well enough to show.
@@ -157,6 +159,9 @@ impl Explanation {
         let waits = |pair: &Pair| latency::changes(pair.first.run, pair.later.run);
         let mut notes = notes::on(costs, basis, sampled);
         notes.extend(notes::on_timing(judged));
+        notes.extend(
+            placement::note(&profiles, &basis.unit.to_string()).filter(|_| no_verdict.is_none()),
+        );
         Self {
             unit: basis.unit.to_string(),
             sampled,
@@ -215,6 +220,7 @@ fn profile(costs: &Costs, sampled: bool) -> Profile {
         events: activities.iter().map(|&one| (one, events::behind(one, &[costs]))).collect(),
         model_seconds: sampled.then(|| costs.of(&depends_on_model) + futile),
         delays: latency::waits(run),
+        placement: Placement::of(costs),
         ..Profile::default()
     };
     Profile { has_shares: too_little(&profile, sampled).is_none(), ..profile }
@@ -225,6 +231,8 @@ fn verdict(pair: &Pair, sampled: bool) -> Verdict {
     Verdict {
         shared_seconds: sampled.then(|| shared(&pair.first.parts, &pair.later.parts)),
         rounds: pair.rounds(),
+        clock: pair.slowdown().map(|factor| factor - 1.0),
+        throughput: pair.throughput(cpu),
         ..Verdict::new(&pair.later.run.name, difference, cpu, pair.timing)
     }
 }

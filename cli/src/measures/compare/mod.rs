@@ -6,6 +6,7 @@
 mod advice;
 mod alternation;
 mod basis;
+mod clock;
 mod events;
 mod explanation;
 mod gate;
@@ -15,6 +16,7 @@ mod limit;
 mod notes;
 mod pair;
 mod parts;
+mod placement;
 mod quiet;
 mod rounds;
 mod run;

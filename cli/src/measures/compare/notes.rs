@@ -6,6 +6,7 @@ use super::basis::Basis;
 use super::events;
 use super::explanation::has_activities;
 use super::pair::{Pair, Timing};
+use super::parts::is_own;
 use super::run::Run;
 use super::uncertainty::Costs;
 use crate::format;
@@ -17,18 +18,41 @@ const UNLIKE_LOADS: f64 = 1.5;
 /// Operations whose sizes differ by this factor are not the same work.
 const UNLIKE_SIZES: f64 = 1.25;
 const MOST_UNNAMED: f64 = 0.05;
+const MOSTLY_TRACED: f64 = 0.9;
+const NOTABLE_DRIFT: f64 = 0.03;
 const LEAST_UNCHARGED: f64 = 0.01;
 
-/// On how the runs were timed against each other.
-pub fn on_timing(pairs: &[Pair]) -> Option<String> {
-    let is_apart = pairs.iter().any(|pair| pair.timing == Timing::Apart);
-    let note = if is_apart {
-        "The runs were taken at different times, and one run of each cannot show how far runs \
-         vary. For a real answer, and for throughput, alternate them: uringtop compare 'A' 'B'"
-    } else {
-        "Tracing slows each run differently. `uringtop compare` gives untraced CPU and throughput."
+/// On how the runs were timed against each other, and what would give a tighter answer.
+pub fn on_timing(pairs: &[Pair]) -> Vec<String> {
+    let has = |timing| pairs.iter().any(|pair| pair.timing == timing);
+    let was_traced = |costs: &Costs| costs.run.period.coverage().unwrap_or(1.0) > MOSTLY_TRACED;
+    let traced = pairs.iter().any(|pair| was_traced(pair.first) || was_traced(pair.later));
+    let timing = match () {
+        () if has(Timing::Apart) => Some("The runs were taken at different times."),
+        () if has(Timing::Together) => Some("Each run had its own load and CPUs."),
+        () => None,
     };
-    (!pairs.is_empty()).then(|| note.into())
+    let tighter = "For a tighter answer, alternate them: uringtop compare 'A' 'B'";
+    let clocked = pairs.iter().filter_map(|pair| {
+        let slowdown = pair.slowdown().filter(|it| (it - 1.0).abs() >= NOTABLE_DRIFT)?;
+        let change = pair.later.of(&is_own) / slowdown / pair.first.of(&is_own) - 1.0;
+        Some(format!(
+            "The kernel's own I/O took {:+.0}% in {}. If that is the host's speed, the change is {:+.0}%.",
+            100.0 * (slowdown - 1.0),
+            pair.later.run.name,
+            100.0 * change
+        ))
+    });
+    let timing = timing.map(|timing| {
+        let sentences = [timing.into()].into_iter().chain(clocked).chain([tighter.into()]);
+        Vec::<String>::from_iter(sentences).join(" ")
+    });
+    let traced = traced.then(|| {
+        "Every event was traced, which slows each run differently. For untraced figures, leave out \
+         --exact, or record with --budget 1."
+            .into()
+    });
+    timing.into_iter().chain(traced).collect()
 }
 
 pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
@@ -68,9 +92,19 @@ pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
         each("Events were lost ({}), so counts may be low.", &|costs| {
             Some(costs.run.period.lost_total()).filter(|&lost| lost > 0).map(format::exact)
         }),
-        each("Events are estimated from windows that cover {}. CPU time is exact.", &|costs| {
-            costs.run.period.coverage().map(format::percent)
-        }),
+        each(
+            "Events are estimated from windows that cover {}. Times are from between them.",
+            &|costs| costs.run.period.coverage().map(format::percent),
+        ),
+        each(
+            "The kernel counts none of the work for {}, so its amount may be off by a tenth. \
+              Give it with --ops.",
+            &|costs| {
+                let error = costs.of_estimating(&is_own) / costs.of(&is_own);
+                (error > 0.05).then(|| "most of the time".into())
+            },
+        ),
+        runs().find_map(|run| run.period.why_one_window()).map(String::from),
         runs().find(|run| !has_activities(run)).map(|Run { name, period, .. }| {
             format!(
                 "{name} has no activities ({}), so the kernel's time is not split and includes \
@@ -84,7 +118,7 @@ pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
         })
         .filter(|_| hosts.len() > 1),
         each(
-            "The loads differ under tracing ({}). A busier server batches more, which may be part \
+            "The loads differ ({}). A busier server batches more, which may be part \
              of the change.",
             &|costs| Some(format!("{}/s", format::rate(costs.load()))),
         )

@@ -5,17 +5,21 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::alternation::{self, Course};
+use super::clock;
 use super::explanation::Estimate;
 use super::interval::{BETWEEN_COPIES, Ratio, Relative};
 use super::parts::{Detail, is_own};
 use super::uncertainty::{Chosen, Costs, combine, over_time};
 use crate::snapshot::Activity;
 
-/// The factor by which one program's cost can differ between runs taken at different times. Nothing
-/// within a run shows it: a virtual disk or a neighbour keeps its pace for seconds on end.
+/// Where runs share no clock: the factor by which one program's cost can differ between runs taken
+/// at different times. Nothing within a run shows it, as a neighbour keeps its pace for seconds.
 const BETWEEN_RUNS: f64 = 2.5;
-/// How far identical servers differ even at the same time, since each keeps to CPUs of its own.
+/// Likewise, how far identical servers differ at the same time, each on CPUs of its own.
 const PLACEMENT: f64 = 0.12;
+/// How far the work of the clock itself can differ between two I/O models, and within one, while a
+/// change in the host's speed hides that.
+const HIDDEN_WORK: [f64; 2] = [0.15, 0.05];
 /// The most that our probes add to a syscall, request or switch, for runs that have no samples.
 const PROBE_SECONDS: f64 = 400e-9;
 
@@ -56,6 +60,28 @@ impl<'a> Pair<'a> {
         self.beginnings.as_ref().map(|sides| sides[0].len())
     }
 
+    /// By what factor the kernel work that both runs share took longer in the later one.
+    pub fn slowdown(&self) -> Option<f64> {
+        clock::slowdown(self.first, self.later).filter(|_| self.timing != Timing::Paired)
+    }
+
+    /// The least and the most by which the host may have slowed the later run. The clock's reading
+    /// may be the host's doing or the program's, so they allow for either.
+    fn drift(&self) -> [f64; 2] {
+        let unclocked = BETWEEN_RUNS.powf(self.apart());
+        let Some(slowdown) = self.slowdown() else { return [1.0 / unclocked, unclocked] };
+        // Past what a host is known to do, it is the host only if the user code slowed as well.
+        let user = [self.first, self.later].map(|run| run.parts[Activity::User as usize]);
+        let user = (user[1] / user[0]).max(user[0] / user[1]).min(BETWEEN_RUNS);
+        let most = unclocked.max(1.0 + PLACEMENT).max(user);
+        [slowdown.clamp(1.0 / most, 1.0), slowdown.clamp(1.0, most)]
+    }
+
+    /// The share of their work that was not done at the same time, nor in turns.
+    fn apart(&self) -> f64 {
+        if self.timing == Timing::Paired { 0.0 } else { 1.0 - self.overlap }
+    }
+
     /// How much more the later run spends in some activities, in seconds and as a change.
     pub fn gap(&self, chosen: Chosen) -> (Estimate, Relative) {
         let (first, later) = (self.first, self.later);
@@ -64,21 +90,30 @@ impl<'a> Pair<'a> {
         let probes = (first.probed_events() - later.probed_events()).abs() * PROBE_SECONDS;
         let estimating = first.of_estimating(chosen).hypot(later.of_estimating(chosen));
         let margin = self.of_measuring(chosen).hypot(estimating);
+        let margin = margin + if hides_probes { probes } else { 0.0 };
         // Half of the drift may have slowed one run, and half have sped the other up.
-        let apart = if self.timing == Timing::Paired { 0.0 } else { 1.0 - self.overlap };
-        let drift = BETWEEN_RUNS.powf(apart / 2.0);
-        let seconds = after - before;
-        let reach = |drift: f64| {
-            let drifted = after * drift - before / drift - seconds;
-            drifted.hypot(margin) + if hides_probes { probes } else { 0.0 }
+        let end = |drift: f64, side: f64| {
+            let (before, after) = (before * drift.sqrt(), after / drift.sqrt());
+            let seconds = after - before + side * margin;
+            (seconds, (seconds / before).max(-1.0))
         };
-        let (low, high) = (seconds - reach(1.0 / drift), seconds + reach(drift));
-        let relative = Relative {
-            change: seconds / before,
-            low: (low / (before * drift)).max(-1.0),
-            high: high * drift / before,
-        };
-        (Estimate { seconds, low, high }, relative)
+        let [least, most] = self.drift();
+        let (low, high, seconds) = (end(most, -1.0), end(least, 1.0), after - before);
+        (
+            Estimate { seconds, low: low.0, high: high.0 },
+            Relative { change: seconds / before, low: low.1, high: high.1 },
+        )
+    }
+
+    /// The change in units a second, if both runs were mostly quiet. Each had a load of its own, so
+    /// the interval reaches to what equal CPU time would have given at the change in `cpu`.
+    pub fn throughput(&self, cpu: Relative) -> Option<Relative> {
+        let (before, after) = (self.first.quiet_rate()?, self.later.quiet_rate()?);
+        let spread = (before.margin() / before.seconds).hypot(after.margin() / after.seconds);
+        let seen = Relative::around(after.seconds / before.seconds, spread);
+        let by_cost = |cost: f64| 1.0 / (1.0 + cost) - 1.0;
+        let (low, high) = (seen.low.min(by_cost(cpu.high)), seen.high.max(by_cost(cpu.low)));
+        high.is_finite().then_some(Relative { low, high, ..seen })
     }
 
     fn of_measuring(&self, chosen: Chosen) -> f64 {
@@ -90,15 +125,19 @@ impl<'a> Pair<'a> {
             return theirs.minus(&ours).margin().max(sampling).hypot(allowing(BETWEEN_COPIES));
         }
         let times = |costs: &'a Costs| costs.run.steps.iter().map(|step| &step.time);
+        let has_clock = self.slowdown().is_some();
         let measured = if self.timing == Timing::Together && times(first).eq(times(later)) {
             // Whatever slowed both at once cancels.
             let weights = combine(&first.weights, &later.weights, |a, b| (a + b) / 2.0);
             let gaps = combine(&first.residuals(chosen), &later.residuals(chosen), |a, b| b - a);
             over_time(&weights, &gaps, before.hypot(after)).max(sampling)
+        } else if has_clock {
+            clock::margin(first, chosen).hypot(clock::margin(later, chosen))
         } else {
             first.of_measuring(chosen).hypot(later.of_measuring(chosen))
         };
-        measured.hypot(allowing(PLACEMENT))
+        let hidden = HIDDEN_WORK[usize::from(first.run.total.model == later.run.total.model)];
+        measured.hypot(allowing(if has_clock { hidden * self.apart() } else { PLACEMENT }))
     }
 
     /// The margin of a gap that is each run's share of some activities, times a `cost` that was

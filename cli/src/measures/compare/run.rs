@@ -56,6 +56,7 @@ impl Run {
             time: time.clone(),
             operations: *operations,
             other_requests: *operations,
+            quiet_seconds: whole.quiet_seconds * part / cpu,
             seconds: whole.seconds.map(|parts| parts.map(|seconds| seconds * part / cpu)),
         });
         Self {

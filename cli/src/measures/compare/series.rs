@@ -22,6 +22,8 @@ pub struct Step {
     pub time: Range<u64>,
     pub operations: f64,
     pub other_requests: f64,
+    /// CPU time in which no hot probe was attached.
+    pub quiet_seconds: f64,
     /// Indexed by `Detail`.
     pub seconds: [Parts; 2],
 }
@@ -33,11 +35,18 @@ impl Step {
             time: 0..0,
             operations: counts.map(|count| count as f64).iter().sum(),
             other_requests: operation::other_requests(process) as f64,
+            quiet_seconds: process.cpu.iter().map(|row| row.quiet_seconds.seconds()).sum(),
             seconds: [Detail::Sampled, Detail::Ticks].map(|detail| parts::seconds(process, detail)),
         }
     }
 
+    /// Whether the probes ran for enough of it to slow it.
+    pub(super) fn was_traced(&self) -> bool {
+        self.quiet_seconds < 0.95 * self.seconds[Detail::Ticks as usize].iter().sum::<f64>()
+    }
+
     fn add(&mut self, other: &Self) {
+        self.quiet_seconds += other.quiet_seconds;
         self.operations += other.operations;
         self.other_requests += other.other_requests;
         let pairs = self.seconds.iter_mut().flatten().zip(other.seconds.iter().flatten());

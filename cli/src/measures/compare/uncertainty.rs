@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use super::basis::Basis;
+use super::explanation::Estimate;
 use super::interval::student;
 use super::parts::{self, Detail, Parts};
 use super::run::Run;
-use crate::measures::{Unit, total};
-use crate::snapshot::Activity;
+use super::series::Step;
+use crate::measures::{Unit, share, total};
+use crate::snapshot::{Activity, Cpu, Nanos};
 
 /// Neighbouring intervals are alike, so the variation is taken between this many long batches.
 const BATCHES: usize = 10;
@@ -15,8 +17,10 @@ const BATCHES: usize = 10;
 const PRIOR_BATCHES: usize = 3;
 const PRIOR_VARIATION: f64 = 0.05;
 const NORMAL: f64 = 1.96;
-/// How far a count of operations can be off when a budget has it estimated.
+/// How far a count of operations can be off when a budget has it estimated from CPU time alone.
 const ESTIMATE_ERROR: f64 = 0.1;
+/// Of a run's work, for its rate to be taken from quiet time.
+const LEAST_QUIET_WORK: f64 = 0.25;
 
 /// Some of the activities.
 pub type Chosen<'a> = &'a dyn Fn(Activity) -> bool;
@@ -60,8 +64,36 @@ impl<'a> Costs<'a> {
     }
 
     pub(super) fn of_estimating(&self, chosen: Chosen) -> f64 {
-        let untraced = 1.0 - self.run.period.coverage().unwrap_or(1.0);
-        if self.counts_operations { ESTIMATE_ERROR * untraced * self.of(chosen) } else { 0.0 }
+        let cpu = |time: fn(&Cpu) -> Nanos| total(self.run.total.cpu.iter().map(|it| time(it).0));
+        let metered = share(cpu(|row| row.metered_seconds), cpu(|row| row.seconds));
+        let untraced = match cpu(|row| row.quiet_seconds) {
+            0 => 1.0 - self.run.period.coverage().unwrap_or(1.0),
+            quiet => share(quiet, cpu(|row| row.seconds)),
+        };
+        let error = ESTIMATE_ERROR * (untraced - metered).max(0.0);
+        if self.counts_operations { error * self.of(chosen) } else { 0.0 }
+    }
+
+    /// Units a second in the busy steps that no window touched, if those hold much of the work.
+    pub(super) fn quiet_rate(&self) -> Option<Estimate> {
+        let steps = Vec::from_iter(self.run.steps.iter().zip(&self.weights));
+        let idle = self.weights.iter().copied().fold(0.0, f64::max) / 100.0;
+        let is_busy = |(_, weight): &(&Step, &f64)| **weight > idle;
+        // The first and the last step of a load hold its start-up and its ending.
+        let busy =
+            steps.get(steps.iter().position(is_busy)? + 1..steps.iter().rposition(is_busy)?)?;
+        let quiet = busy.iter().filter(|(step, _)| !step.was_traced());
+        let (seconds, work): (Vec<_>, Vec<_>) = quiet
+            .map(|(step, weight)| (step.time.end.abs_diff(step.time.start) as f64 / 1e9, **weight))
+            .unzip();
+        let (all_seconds, all_work) = (seconds.iter().sum::<f64>(), work.iter().sum::<f64>());
+        if all_work < LEAST_QUIET_WORK || all_seconds == 0.0 {
+            return None;
+        }
+        let rate = all_work * self.units / all_seconds;
+        let weights = Vec::from_iter(seconds.iter().map(|seconds| seconds / all_seconds));
+        let residuals = combine(&work, &weights, |work, weight| (work / all_work - weight) * rate);
+        Some(Estimate::new(rate, over_time(&weights, &residuals, rate)))
     }
 
     /// The time of each step, and its share of the run's work.
@@ -104,7 +136,8 @@ impl<'a> Costs<'a> {
         let syscalls = ledger.syscalls.iter().map(|row| row.count);
         let completions = ledger.completions.iter().map(|row| row.count);
         let switches = ledger.switches.iter().map(|row| row.count);
-        total(syscalls.chain(completions).chain(switches)) as f64 / self.units
+        let coverage = self.run.period.coverage().unwrap_or(1.0);
+        total(syscalls.chain(completions).chain(switches)) as f64 * coverage / self.units
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Verdict {
     pub timing: Timing,
     /// How many rounds were paired, if the runs took turns.
     pub rounds: Option<usize>,
+    /// How much longer the kernel work that both runs share took, where they did not take turns.
+    pub clock: Option<f64>,
     pub cpu: Relative,
     pub throughput: Option<Relative>,
     pub p50: Option<Relative>,
@@ -48,6 +50,7 @@ impl Verdict {
             shared_seconds: None,
             timing,
             rounds: None,
+            clock: None,
             cpu,
             throughput: None,
             p50: None,

@@ -146,6 +146,57 @@ fn one_run_of_each_at_different_times_shows_only_a_gap_that_no_drift_could_make(
 }
 
 #[test]
+fn shared_kernel_work_is_a_clock_for_runs_that_were_not_paired() {
+    let later = |percent| Server { seconds: from(200, &[percent; 20]), ..server() };
+    let cpu = |first, second| explain(&[first, second]).verdicts[0].cpu;
+    for slowdown in [0, 10, 60] {
+        let planted = cpu(server(), later(slowdown).with(User, 1600));
+        assert!(planted.low > 0.0 && (planted.low..planted.high).contains(&0.2), "{planted:?}");
+    }
+    // The clock's own work may be what changed.
+    let dearer_sends = cpu(server(), later(0).with(NetSend, 2000));
+    assert!((dearer_sends.low..dearer_sends.high).contains(&0.25));
+    let slower = text(&explain(&[server(), later(30).with(User, 800)])).replace('\n', " ");
+    assert!(slower.contains("took +30% in B. If that is the host's speed, the change is +10%"));
+    // Without a clock, only a gap that no drift could make is told.
+    let computing = |it: Server, nanos| Server { costs: vec![(User, nanos)], ..it };
+    assert!(!cpu(computing(server(), 5000), computing(later(0), 9000)).excludes_zero());
+}
+
+#[test]
+fn two_services_at_once_are_told_apart_by_what_their_data_show() {
+    let verdict = explain(&[server(), server().with(Epoll, 400)]).verdicts.remove(0);
+    assert!(verdict.direction == Direction::Higher && verdict.cpu.margin() < 0.05);
+}
+
+#[test]
+fn throughput_is_told_from_quiet_time_and_only_where_the_cost_explains_it() {
+    let quiet = |server: Server, per_second| Server { per_second, more: go_quiet, ..server };
+    let throughput = |later| explain(&[quiet(server(), 50_000), later]).verdicts[0].throughput;
+    let slower = throughput(quiet(server().with(Epoll, 2000), 40_000)).unwrap();
+    assert!((slower.change + 0.2).abs() < 1e-9 && slower.high < -0.1);
+    assert!(!throughput(quiet(server(), 25_000)).unwrap().excludes_zero());
+    assert_eq!(throughput(server()), None);
+}
+
+fn go_quiet(process: &mut Process) {
+    let seconds = process.cpu[0].seconds;
+    process.cpu.add(Cpu { quiet_seconds: seconds, metered_seconds: seconds, ..Cpu::default() });
+}
+
+#[test]
+fn a_wait_for_a_cpu_is_reported_for_each_operation() {
+    let more = |process: &mut Process| {
+        let runqueue_seconds = Nanos(200_000_000);
+        process.cpu.add(Cpu { runqueue_seconds, migrations: 100, ..Cpu::default() })
+    };
+    let answer = explain(&[server(), Server { more, ..server() }]);
+    let placement = answer.runs[1].placement.unwrap();
+    assert_eq!((placement.queued_seconds, placement.migrations), (4e-6, 0.002));
+    assert!(answer.notes.iter().any(|note| note.contains("Threads share CPUs")));
+}
+
+#[test]
 fn a_steady_gap_that_placement_could_cause_is_no_difference() {
     assert_eq!(
         direction(server(), Server { seconds: from(100, &[10; 20]), ..server() }),
