@@ -14,7 +14,7 @@ const FEWEST_DISK_REQUESTS: f64 = 5.0;
 /// A loop polls if more of its syscalls than this find nothing. One that drains its sockets has a third.
 const POLLING_CALLS: f64 = 0.6;
 /// An empty turn of a loop runs user code too, which samples cannot tell from the rest.
-const TURN_OVER_CALL: f64 = 1.5;
+const TURN_OVER_CALL: f64 = 1.1;
 
 /// One pool of threads.
 pub struct Crew<'a> {

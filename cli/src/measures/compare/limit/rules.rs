@@ -46,6 +46,11 @@ pub fn name(seen: &Evidence) -> Result<Bottleneck, String> {
             short(*depth)
         ));
     }
+    if working().all(|crew| crew.size() >= FULL && crew.spin < 0.1 && crew.asleep(Sleep::ALL) < 0.05)
+        && working().next().is_some()
+    {
+        return Err("its threads never wait for work, yet none is full".into());
+    }
     Ok(load(seen))
 }
 
@@ -160,7 +165,7 @@ fn holds(seen: &Evidence, crew: &Crew) -> Vec<Sleep> {
     let shares_its_wait =
         crew.pool.event_loop && crew.pool.threads > seen.costs.run.processes as u64;
     let is_lock =
-        if waits_for_clients { !shares_its_wait || listening(crew) < 0.2 } else { is_alone };
+        if waits_for_clients { !shares_its_wait || !(0.2..1.1).contains(&listening(crew)) } else { is_alone };
     // A ticker sleeps as often whatever the load.
     let sleeps_each = crew.pool.switches as f64 / seen.costs.units;
     let is_delay = waits_for_clients || is_alone || (0.05..2.5).contains(&sleeps_each);
@@ -196,10 +201,14 @@ fn held<'a>(seen: &'a Evidence) -> Option<(&'a Crew<'a>, Vec<Sleep>)> {
     let found = crews.filter_map(|crew| {
         let mut kinds = holds(seen, crew);
         kinds.sort_by(|a, b| crew.asleep(&[*b]).total_cmp(&crew.asleep(&[*a])));
-        let (held, size) = (crew.asleep(&kinds), crew.size());
+        let (held, size) = (crew.asleep(&kinds), crew.size().max(1.0));
         let idle = crew.asleep(Sleep::ALL) - held;
-        (held >= BLOCKED * size.max(1.0) && idle <= BLOCKED * size && held >= 2.0 * idle)
-            .then_some((crew, kinds))
+        let never_idles = held >= (1.0 - FULL) * size && idle <= (1.0 - FULL) * size;
+        let mostly_blocks = held >= BLOCKED * size && idle <= BLOCKED * size && held >= 2.0 * idle;
+        // A lock is full if there is always a thread in it and one at it, however many others idle.
+        let at_lock = if kinds.contains(&Futex) { crew.asleep(&[Futex]) } else { 0.0 };
+        let queues = at_lock >= 0.8 && crew.running + held - at_lock >= 0.8;
+        (never_idles || mostly_blocks || queues).then_some((crew, kinds))
     });
     // Threads that wait in a futex may be waiting for those that are blocked in something else.
     found.min_by_key(|(_, kinds)| kinds[0] == Futex)
@@ -209,7 +218,7 @@ fn held<'a>(seen: &'a Evidence) -> Option<(&'a Crew<'a>, Vec<Sleep>)> {
 fn lock(seen: &Evidence) -> Option<Bottleneck> {
     let (crew, kinds) = held(seen)?;
     let has_spare_cpus =
-        seen.useful_cpus() < FULL * seen.allowed_cpus() && crew.queued < crew.asleep(&[Futex]);
+        seen.useful_cpus() < FULL * seen.allowed_cpus() && crew.queued < 2.0 * crew.asleep(&[Futex]);
     let is_one_thread = seen.crews.iter().any(|it| it.fullness() >= FULL) && !shares_a_ring(seen);
     (kinds[0] == Futex && has_spare_cpus && !is_one_thread).then(|| blocked(seen))?
 }
