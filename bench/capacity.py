@@ -36,7 +36,7 @@ TWINS = [
     ("resp serve epoll {port} work=4000", "resp serve uring {port} work=4000"),
 ]
 FAST_CLIENT = "resp load {port} 64 0.1 0"
-SLOW_CLIENT = "resp load {port} 64 0.1 0 work=15"
+SLOW_CLIENT = "resp load {port} 64 0.1 0 work=20000"
 
 
 @contextmanager

@@ -20,6 +20,12 @@ pub fn exact(count: u64) -> String {
     text
 }
 
+/// Two digits, which is all that an estimate has: `47,000`.
+pub fn estimate(value: f64) -> String {
+    let step = 10f64.powf(value.log10().floor() - 1.0).max(1.0);
+    exact(((value / step).round() * step) as u64)
+}
+
 /// About three digits in at most five characters: `0.031`, `12`, `4.56k`.
 pub fn short(value: f64) -> String {
     if value > 0.0 && value < 0.0995 {

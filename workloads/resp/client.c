@@ -31,9 +31,11 @@ static int connect_to(int port)
 static void exchange(const int *sockets, long clients, const char *command, const char *expected)
 {
     size_t length = strlen(expected);
-    for (long i = 0; i < clients; i++)
+    for (long i = 0; i < clients; i++) {
+        pay_planted_cost();
         if (send(sockets[i], command, strlen(command), MSG_NOSIGNAL) < 0)
             err(1, "send");
+    }
     for (long i = 0; i < clients; i++) {
         char reply[32];
         if (recv(sockets[i], reply, length, MSG_WAITALL) != (ssize_t)length ||

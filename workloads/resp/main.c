@@ -13,7 +13,7 @@
 static _Noreturn void usage(void)
 {
     fputs("usage: resp serve epoll|batched|uring|sqpoll PORT [KEY=VALUE...]\n"
-          "       resp load PORT CLIENTS SECONDS RATE\n"
+          "       resp load PORT CLIENTS SECONDS RATE [work=TURNS]\n"
           "Both use 127.0.0.1. PORT 0 picks a free port; SECONDS 0 and RATE 0 mean no limit.\n"
           "\nOptions, with their defaults:\n"
           "  faults=0        page faults planted in each receive\n"
@@ -127,8 +127,10 @@ int main(int argc, char **argv)
         plant(number_option(argv + 4, "faults", 0), number_option(argv + 4, "work", 0));
         serve(argv[2], number(argv[3], 0, 65535), argv + 4);
     }
-    if (argc != 6 || strcmp(argv[1], "load"))
+    if (argc < 6 || strcmp(argv[1], "load"))
         usage();
+    allow_options(argv + 6, "load", "work");
+    plant(0, number_option(argv + 6, "work", 0));
     drive_load((int)number(argv[2], 1, 65535), number(argv[3], 1, 10000), seconds(argv[4]),
                number(argv[5], 0, 100000000));
     return 0;

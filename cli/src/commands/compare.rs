@@ -1,5 +1,7 @@
 //! `uringtop compare`: run variants in paired turns, and say which is faster and why.
 
+pub(super) mod sweep;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -12,7 +14,7 @@ use crate::args::{ProbeArgs, UsageError, parse_duration};
 use crate::collector::{Collector, Options, Target};
 use crate::measures::compare::{Figure, Limit, Rounds};
 use crate::recording::display_name;
-use crate::runner::{self, Counter, Halt, Plan, Script, User, Variant};
+use crate::runner::{self, Counter, Halt, Narrow, Plan, Script, User, Variant};
 use crate::snapshot::Text;
 use crate::stdio::{ignore_closed_pipe, say};
 
@@ -28,12 +30,13 @@ Examples:
       --load 'wrk -d1s http://127.0.0.1:{port}/'
   uringtop compare 'qemu-img bench -t none -i native a.img' 'qemu-img bench -t none -i io_uring a.img'
   uringtop compare './old {port}' './new {port}' --load './client {port}' --fail-above cpu=5
+  uringtop compare './a {port}' './b {port}' --load './client {port} {rate}' --sweep rate=10000,40000,80000
 
 The first command is the baseline. Many short loads give a tighter answer than a few long ones.
 
 Exit status: 0 fine, 1 failure, 2 usage. With --fail-above: 3 a regression is shown, 4 undecided.";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Shell commands that end; or with --load, servers that listen on {port}
@@ -63,6 +66,14 @@ pub struct Args {
     /// Exit with status 3 if a variant is worse than the first by more per cent: cpu=5,throughput=5
     #[arg(long, value_name = "FIGURE=PERCENT", value_delimiter = ',')]
     fail_above: Vec<Limit>,
+
+    /// Repeat for each value of {NAME} in the commands, and draw the curve: rate=1000,2000,4000
+    #[arg(long, value_name = "NAME=VALUES", conflicts_with = "fail_above")]
+    sweep: Option<sweep::Variable>,
+
+    /// Take throughput with each server held to this per cent of a CPU; or off [default: auto, when the load saturates first]
+    #[arg(long, value_name = "PERCENT", requires = "load", conflicts_with = "sweep")]
+    narrow: Option<Narrow>,
 
     /// Run the servers on the first half of the CPUs, and the load on the second
     #[arg(long, requires = "load")]
@@ -111,7 +122,41 @@ pub fn run(args: Args) -> Result<u8> {
     })?;
     let user = User::behind_sudo().filter(|_| !args.as_root);
     let folder = Folder::claim(args.output.as_deref(), user.as_ref())?;
-    let plan = Plan { folder: folder.path.clone(), deadline: Some(deadline), user, ..args.plan()? };
+    if let Some(variable) = &args.sweep {
+        return sweep::run(&args, variable, &folder.path, deadline, user);
+    }
+    let Played { rounds, failures, mut status, has_answer } =
+        play(&args, &folder.path, deadline, user)?;
+    let gate = (!args.fail_above.is_empty()).then(|| rounds.gate(&args.fail_above));
+    if has_answer || args.json {
+        let explanation = explain::of_rounds(&rounds, &folder.path)?;
+        ignore_closed_pipe(explain::print(&explanation, gate.as_ref(), args.json))?;
+    }
+    failures.iter().for_each(|failure| say(failure));
+    let refusal = rounds.no_verdict.filter(|_| failures.is_empty());
+    match (refusal, status) {
+        (Some(_), Some(129..)) if !has_answer => say("interrupted before two rounds were measured"),
+        (Some(why), None) => {
+            say(&format!("no verdict. {why}"));
+            status = Some(1);
+        }
+        _ => {}
+    }
+    let failed = (!failures.is_empty()).then_some(1);
+    Ok(status.or(failed).or(gate.map(|gate| gate.decision.exit_status())).unwrap_or(0))
+}
+
+/// What came of one comparison.
+struct Played {
+    rounds: Rounds,
+    failures: Vec<String>,
+    /// For the exit, if the rounds were interrupted or too few.
+    status: Option<u8>,
+    has_answer: bool,
+}
+
+fn play(args: &Args, folder: &Path, deadline: Instant, user: Option<User>) -> Result<Played> {
+    let plan = Plan { folder: folder.into(), deadline: Some(deadline), user, ..args.plan()? };
     let runs = plan.variants.iter().map(|variant| variant.name.clone()).collect();
     let mut rounds = Rounds { runs, ..Rounds::default() };
     let mut counter = Counter::new(&plan, &rounds, args.ops, args.allow_different_work)?;
@@ -136,30 +181,16 @@ pub fn run(args: Args) -> Result<u8> {
             say(&format!(
                 "too few rounds fit in the time limit of {}; give {what} that will end \
                  within about a second, or raise --time-limit{}",
-                humantime::format_duration(args.time_limit),
+                humantime::format_duration(Duration::from_millis(
+                    args.time_limit.as_millis() as u64
+                )),
                 if args.load.is_some() { "" } else { ". Servers need --load" },
             ));
             status = Some(if args.fail_above.is_empty() { 1 } else { 4 });
         }
     }
     counter.conclude(&mut rounds)?;
-    let gate = (!args.fail_above.is_empty()).then(|| rounds.gate(&args.fail_above));
-    if has_answer || args.json {
-        let explanation = explain::of_rounds(&rounds, &folder.path)?;
-        ignore_closed_pipe(explain::print(&explanation, gate.as_ref(), args.json))?;
-    }
-    counter.failures.iter().for_each(|failure| say(failure));
-    let refusal = rounds.no_verdict.filter(|_| counter.failures.is_empty());
-    match (refusal, status) {
-        (Some(_), Some(129..)) if !has_answer => say("interrupted before two rounds were measured"),
-        (Some(why), None) => {
-            say(&format!("no verdict. {why}"));
-            status = Some(1);
-        }
-        _ => {}
-    }
-    let failed = (!counter.failures.is_empty()).then_some(1);
-    Ok(status.or(failed).or(gate.map(|gate| gate.decision.exit_status())).unwrap_or(0))
+    Ok(Played { rounds, failures: counter.failures, status, has_answer })
 }
 
 impl Args {
@@ -181,6 +212,10 @@ impl Args {
             "give each command a name of its own with -n, of 1 to 40 characters".into()
         } else if self.fail_above.iter().any(is_unmeasured) {
             "compare measures no latency yet; --fail-above takes cpu and throughput".into()
+        } else if let Some(gap) = self.sweep.as_ref().map(sweep::Variable::gap).filter(|gap| {
+            !self.commands.iter().chain(&self.load).any(|command| command.contains(gap))
+        }) {
+            format!("no command has {gap}, so --sweep would change nothing")
         } else if self.load.is_none() && self.commands.iter().any(has_port) {
             "a command with {port} is a server, and needs a client: --load 'CLIENT {port}'".into()
         } else if let Some(command) = self
@@ -231,6 +266,7 @@ impl Args {
             precision: self.precision / 100.0,
             warm_up_seconds: limit / 4.0,
             traced_cpu_seconds: 1.2 / self.precision.max(2.0).powi(2),
+            narrow: self.narrow.unwrap_or(Narrow::Auto),
             grace_seconds: 1.0,
             limits: self.fail_above.clone(),
             ..Plan::default()

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::compare::sweep;
 use super::runs::{Recorded, UnitArgs, stems};
 use crate::args::{TargetArgs, UsageError, parse_duration};
 use crate::findings::Judge;
@@ -68,7 +69,8 @@ fn without_default_target(arg: clap::Arg) -> clap::Arg {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    if let Some(folder) = args.files.iter().find(|path| TurnLog::is_in(path)) {
+    if let Some(folder) = args.files.iter().find(|path| TurnLog::is_in(path) || sweep::is_in(path))
+    {
         let Args { files, unit, window, target, .. } = &args;
         let chooses = !unit.ops.is_empty() || !unit.per.names.is_empty() || target.comm.is_some();
         if files.len() > 1 || chooses || *window != TimeRange::default() {
@@ -76,6 +78,9 @@ pub fn run(args: Args) -> Result<u8> {
             bail!(UsageError(format!(
                 "{name} is a whole comparison; give it alone, or with --json"
             )));
+        }
+        if sweep::is_in(folder) {
+            return sweep::print(folder, args.json).map(|()| 0);
         }
         return print(&of_rounds(&TurnLog::read(folder)?, folder)?, None, args.json).map(|()| 0);
     }
@@ -108,7 +113,7 @@ pub fn of_rounds(rounds: &Rounds, folder: &Path) -> Result<Explanation> {
 #[derive(serde::Serialize)]
 pub(super) struct Answer<'a> {
     /// The text's opening sentences.
-    summary: Vec<String>,
+    pub summary: Vec<String>,
     /// Its sentences on the most that could be saved.
     bounds: Vec<String>,
     /// Its sentences on waits and advice.

@@ -5,22 +5,35 @@ use super::explanation::{WIDTH, bar, table};
 use super::verdict::plural;
 use super::{advice, limit};
 use crate::format;
-use crate::measures::compare::{Crossing, Curves, Explanation, Figure, LimitKind, Point, Saturation};
+use crate::measures::compare::{
+    Crossing, Curves, Explanation, Figure, LimitKind, Point, Saturation,
+};
 use crate::snapshot::Nanos;
 
 pub fn sentences(curves: &Curves, last: &Explanation) -> Vec<String> {
     let (name, units, first) = (&curves.name, plural(&last.unit), &last.runs[0]);
     let crossing = |Crossing { run, figure, leads }: &Crossing| {
-        let what = if *figure == Figure::Cpu { format!("CPU per {}", last.unit) } else { figure.to_string() };
+        let what = if *figure == Figure::Cpu {
+            format!("CPU per {}", last.unit)
+        } else {
+            figure.to_string()
+        };
         let span = |from: &String, to: &String| match first.curve.len() {
             _ if from == to => format!("at {name}={from}"),
-            count if (from, to) == (&first.curve[0].value, &first.curve[count - 1].value) => "throughout".into(),
+            count if (from, to) == (&first.curve[0].value, &first.curve[count - 1].value) => {
+                "throughout".into()
+            }
             _ => format!("from {name}={from} to {to}"),
         };
         let other = |better: &String| if better == run { &first.name } else { run };
         match &leads[..] {
             [] => format!("In {what}, {run} and {} cannot be told apart at any value.", first.name),
-            [only] => format!("In {what}, {} is better than {} {}.", only.better, other(&only.better), span(&only.from, &only.to)),
+            [only] => format!(
+                "In {what}, {} is better than {} {}.",
+                only.better,
+                other(&only.better),
+                span(&only.from, &only.to)
+            ),
             [below, above] if above.per_second.is_some() => format!(
                 "In {what}, {} is better under about {} {units} a second, and {} above: they cross between {name}={} and {}.",
                 below.better,
@@ -30,7 +43,9 @@ pub fn sentences(curves: &Curves, last: &Explanation) -> Vec<String> {
                 above.from
             ),
             _ => {
-                let each = leads.iter().map(|it| format!("{} is better {}", it.better, span(&it.from, &it.to)));
+                let each = leads
+                    .iter()
+                    .map(|it| format!("{} is better {}", it.better, span(&it.from, &it.to)));
                 format!("In {what}, {}.", Vec::from_iter(each).join("; "))
             }
         }
@@ -40,9 +55,13 @@ pub fn sentences(curves: &Curves, last: &Explanation) -> Vec<String> {
         match (value, limit) {
             (None, _) => format!("{run} does not saturate: it reaches {rate} at the last value."),
             (Some(value), Some(LimitKind::Load)) => {
-                format!("{run} levels off at {rate} from {name}={value}, where the load can do no more.")
+                format!(
+                    "{run} levels off at {rate} from {name}={value}, where the load can do no more."
+                )
             }
-            (Some(value), Some(kind)) => format!("{run} saturates at {rate} from {name}={value} ({kind})."),
+            (Some(value), Some(kind)) => {
+                format!("{run} saturates at {rate} from {name}={value} ({kind}).")
+            }
             (Some(value), None) => format!("{run} levels off at {rate} from {name}={value}."),
         }
     };
@@ -54,7 +73,8 @@ pub fn lines(curves: &Curves, last: &Explanation) -> Vec<String> {
     let at_last = [format!("At {}={}:", curves.name, curves.value)].into_iter();
     let notes = last.notes.iter().map(|note| format!("Note: {note}"));
     let at_last = at_last.chain(limit::limits(last)).chain(advice::steps(last, 1)).chain(notes);
-    [prose(sentences(curves, last)), bars(curves, last), prose(at_last.collect())].join(&String::new())
+    [prose(sentences(curves, last)), bars(curves, last), prose(at_last.collect())]
+        .join(&String::new())
 }
 
 /// Each run's rows stand together, so that its bars trace its curve. All runs share each scale.
@@ -79,6 +99,7 @@ fn bars(curves: &Curves, Explanation { runs, unit, .. }: &Explanation) -> Vec<St
         [run.name.clone(), point.value.clone()].into_iter().chain(cells).chain([limit]).collect()
     };
     let headings = columns.iter().map(|(column, _)| column.0.as_str());
-    let headings = Vec::from_iter(["run", &curves.name].into_iter().chain(headings).chain(["limit"]));
+    let headings =
+        Vec::from_iter(["run", &curves.name].into_iter().chain(headings).chain(["limit"]));
     table(&headings, 1..2, points().map(row).collect())
 }

@@ -12,7 +12,7 @@ use crate::snapshot::Activity;
 
 const MOST_LINES: usize = 40;
 const MOST_ROWS: usize = 12;
-const WIDTH: usize = 100;
+pub(super) const WIDTH: usize = 100;
 const BAR_WIDTH: usize = 6;
 const EVENTS_WIDTH: usize = 44;
 /// Markdown shows lines with this indent as they are.
@@ -92,7 +92,9 @@ fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cuts: usize
 /// The figures of the quiet turns.
 fn headline(explanation: &Explanation) -> Vec<String> {
     let (unit, time) = (&explanation.unit, TimeUnit::for_runs(&explanation.runs));
-    let rate = |run: &Profile| Some(run.by_turns.as_ref()?.figures.get("throughput")?.value);
+    let is_narrowed = explanation.verdicts.iter().any(|it| it.narrowed_to.is_some());
+    let figure = if is_narrowed { "narrowed_throughput" } else { "throughput" };
+    let rate = |run: &Profile| Some(run.by_turns.as_ref()?.figures.get(figure)?.value);
     let row = |run: &Profile| {
         let verdict = explanation.verdict_on(&run.name);
         let throughput = verdict.and_then(|verdict| verdict.throughput);
@@ -111,7 +113,10 @@ fn headline(explanation: &Explanation) -> Vec<String> {
             run.by_turns.as_ref().map_or(0, |it| it.turns.quiet).to_string(),
         ]
     };
-    let (rate, cost) = (format!("{}/s", plural(unit)), format!("CPU/{unit}"));
+    let (rate, cost) = (
+        format!("{}/s{}", plural(unit), if is_narrowed { ", narrowed" } else { "" }),
+        format!("CPU/{unit}"),
+    );
     let headings = ["run", &rate, "change", &cost, "change", "turns"];
     table(&headings, 1..6, explanation.runs.iter().map(row).collect())
 }
@@ -236,13 +241,13 @@ fn listed(events: &[Event]) -> String {
     texts.reduce(longer).unwrap_or_default()
 }
 
-fn bar(fill: f64) -> String {
+pub(super) fn bar(fill: f64) -> String {
     let eighths = (fill.clamp(0.0, 1.0) * (BAR_WIDTH * 8) as f64).ceil() as usize;
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
 /// A short row leaves its last cells blank.
-fn table(
+pub(super) fn table(
     headings: &[&str],
     numeric: std::ops::Range<usize>,
     rows: Vec<Vec<String>>,

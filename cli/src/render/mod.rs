@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod cells;
+pub mod curve;
 mod explanation;
 pub mod grid;
 mod limit;

@@ -30,12 +30,15 @@ pub fn verdicts(explanation: &Explanation, quote: &dyn Fn(&str) -> String) -> Ve
         sentences.extend(verdict.throughput.map(|it| {
             let (size, range) = (it.percent().split_off(1), in_percent(it));
             let more = if it.change > 0.0 { "more" } else { "fewer" };
+            let held =
+                verdict.narrowed_to.map(|it| format!(" when each has {:.0}% of a CPU", 100.0 * it));
+            let held = held.unwrap_or_default();
             match it.excludes_zero() {
                 true => format!(
-                    "{name} does {size} {more} {} a second than {first} ({range}).",
+                    "{name} does {size} {more} {} a second than {first}{held} ({range}).",
                     plural(unit)
                 ),
-                false => format!("{} ({}, {range}).", same("throughput"), it.percent()),
+                false => format!("{}{held} ({}, {range}).", same("throughput"), it.percent()),
             }
         }));
         let gap = format!("{} {}", time.plain(verdict.difference.seconds.abs()), time.name);

@@ -40,6 +40,7 @@ enum Event<'a> {
     },
     AfterRound {
         seconds: f64,
+        cpu_share: Option<f64>,
     },
     AfterWarmUp {
         unsteady: &'a [usize],
@@ -94,8 +95,9 @@ impl Scorer for Lab {
         ask(Event::Failed { slot, error: format!("{error:#}") })
     }
 
-    fn after_round(&mut self, _: &mut Rounds, _: usize, seconds: f64) -> Result<()> {
-        ask(Event::AfterRound { seconds })
+    fn after_round(&mut self, rounds: &mut Rounds, _: usize, seconds: f64) -> Result<()> {
+        let cpu_share = rounds.turns.last().and_then(|turn| turn.cpu_share);
+        ask(Event::AfterRound { seconds, cpu_share })
     }
 
     fn after_warm_up(&mut self, _: &mut Rounds, unsteady: &[usize]) -> Result<()> {

@@ -7,6 +7,7 @@
 mod contender;
 mod halt;
 pub mod lab;
+mod narrowing;
 mod plan;
 mod process;
 mod progress;
@@ -15,6 +16,7 @@ mod tracer;
 mod work;
 
 pub use halt::Halt;
+pub use narrowing::Narrow;
 pub use plan::{Plan, Script, Variant};
 pub use process::{User, keeper};
 pub use schedule::play;

@@ -81,7 +81,8 @@ impl Narrowing {
     pub fn decide(&mut self) {
         let played = || self.free.iter().filter(|own| own.score.seconds > 0.0);
         let is_due = self.wanted == Narrow::Auto && self.free[0].turns == TURNS_TO_DECIDE;
-        if is_due && played().any(Free::waits_for_load) && played().all(|it| it.cpus() <= MOST_CPUS) {
+        if is_due && played().any(Free::waits_for_load) && played().all(|it| it.cpus() <= MOST_CPUS)
+        {
             self.share = Some(half_of(played().map(Free::cpus).fold(1.0, f64::min)));
         }
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde::Deserialize;
 
-use super::User;
+use super::{Narrow, User};
 use crate::measures::compare::Limit;
 use crate::snapshot::Text;
 
@@ -34,6 +34,7 @@ pub struct Plan {
     pub traced_seconds: Option<f64>,
     /// They take longer while a variant has used less CPU time in them than this.
     pub traced_cpu_seconds: f64,
+    pub narrow: Narrow,
     /// From SIGTERM to SIGKILL.
     pub grace_seconds: f64,
     /// For the recordings, which also get `variant` and `repeat`.

@@ -4,13 +4,14 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
 use super::contender::{Contender, Load};
 use super::halt::{self, Halt};
-use super::process::{Tree, User, keeper};
+use super::narrowing::Narrowing;
+use super::process::{Quota, Tree, User, keeper};
 use super::progress::Progress;
 use super::tracer::{self, RECORDING, Tracer, WITHOUT_START_UP};
 use super::work::Gauge;
@@ -29,6 +30,8 @@ pub enum Kind {
     Quiet,
     /// In place of quiet, where only the probes can count the work.
     Counted,
+    /// Quiet, with the server held to a share of a CPU.
+    Narrowed,
 }
 
 /// Which turn it is.
@@ -86,11 +89,24 @@ pub fn play(plan: &Plan, rounds: &mut Rounds, scorer: &mut dyn Scorer) -> Result
     nix::sys::prctl::set_child_subreaper(true)?;
     let up = plan.variants.iter().map(|_| None).collect();
     let progress = Progress::new(&plan.title);
-    let mut game = Game { plan, rounds, scorer, up, tracer: None, progress, round_seconds: 0.0 };
+    let narrowing = Narrowing::new(plan.narrow, plan.variants.len());
+    let mut game = Game {
+        narrowing,
+        quotas: Vec::new(),
+        plan,
+        rounds,
+        scorer,
+        up,
+        tracer: None,
+        progress,
+        round_seconds: 0.0,
+    };
     let played = if plan.restart { game.whole_runs() } else { game.paired_turns() };
     game.up.iter_mut().flatten().for_each(Contender::dismiss);
+    let quotas = std::mem::take(&mut game.quotas);
     drop(game);
     keeper::end_descendants(Duration::ZERO);
+    quotas.into_iter().flatten().for_each(Quota::remove); // For a keeper that was killed.
     played
 }
 
@@ -102,6 +118,9 @@ struct Game<'a> {
     up: Vec<Option<Contender<'a>>>,
     tracer: Option<Tracer>,
     progress: Progress,
+    narrowing: Narrowing,
+    /// By variant, once they are narrowed.
+    quotas: Vec<Option<Quota>>,
     /// How long the latest round's loads took.
     round_seconds: f64,
 }
@@ -216,12 +235,41 @@ impl Game<'_> {
             }
             let round = self.next_round(kind);
             self.round(players, round, kind)?;
+            self.narrowed_round(round, most)?;
             own_time = own_time.map(|seconds| seconds - self.round_seconds);
             let step = match self.seconds_left().or(own_time) {
                 Some(left) => format!("round {round}, up to {:.0} s left", left.max(0.0)),
                 None => format!("round {round} of {most}"),
             };
             self.progress.update(&step, self.rounds);
+        }
+        Ok(())
+    }
+
+    /// Follows the quiet round with this number, if the load is what limits throughput.
+    fn narrowed_round(&mut self, round: u32, most: usize) -> Result<()> {
+        self.narrowing.decide();
+        if self.narrowing.share.is_some() && self.quotas.is_empty() {
+            let enclose = |up: &Contender| {
+                let quota =
+                    Quota::of(up.tree()).context("no cgroup here has the cpu controller")?;
+                quota.enclose().and_then(|()| quota.set(self.narrowing.share))?;
+                quota.set(None).map(|()| quota)
+            };
+            match self.up.iter().map(|up| up.as_ref().map(enclose).transpose()).collect() {
+                Ok(quotas) => self.quotas = quotas,
+                Err(why) => {
+                    self.rounds.notes.push(format!("The servers could not be narrowed: {why:#}."));
+                    self.narrowing.share = None;
+                }
+            }
+        }
+        if self.narrowing.share.is_some() {
+            let before = self.round_seconds;
+            let players = self.players(Kind::Quiet, most.saturating_add(1));
+            let scores = self.round(players, round, Kind::Narrowed)?;
+            self.narrowing.note_narrowed(&scores);
+            self.round_seconds += before;
         }
         Ok(())
     }
@@ -237,7 +285,9 @@ impl Game<'_> {
 
     /// The numbers of its rounds, in order.
     fn played(&self, variant: usize, kind: Kind) -> Vec<u32> {
-        let is_of_kind = |turn: &&Turn| turn.recording.is_some() == (kind == Kind::Traced);
+        let is_of_kind = |turn: &&Turn| {
+            turn.recording.is_some() == (kind == Kind::Traced) && turn.cpu_share.is_none()
+        };
         let own = self.rounds.turns.iter().filter(|turn| turn.run == self.rounds.runs[variant]);
         own.filter(is_of_kind).map(|turn| turn.round).collect()
     }
@@ -280,6 +330,7 @@ impl Game<'_> {
                 seconds: Some(score.seconds),
                 cpu_seconds: Some(score.cpu_seconds),
                 recording,
+                cpu_share: self.narrowing.share.filter(|_| kind == Kind::Narrowed),
                 ..Turn::default()
             });
         }
@@ -304,7 +355,7 @@ impl Game<'_> {
             Kind::Counted => {
                 self.attach(slot.variant, &["syscalls", "uring", "cpu"].map(String::from))?
             }
-            Kind::WarmUp | Kind::Quiet => self.tracer = None,
+            Kind::WarmUp | Kind::Quiet | Kind::Narrowed => self.tracer = None,
         }
         let begun = Instant::now();
         let mut turn = self.turn(slot);
@@ -358,12 +409,19 @@ impl Game<'_> {
             std::thread::sleep(TIME_TO_SETTLE);
             tracer.begin_turn(contender.tree(), slot.kind == Kind::Counted)?;
         }
+        if let Some(Some(quota)) = self.quotas.get(slot.variant) {
+            quota.set(self.narrowing.share.filter(|_| slot.kind == Kind::Narrowed))?;
+        }
         let repeats = self.tracer.is_some() && variant.server.is_some() && !plan.restart;
         let (begun, mut sum) = (Instant::now(), Score::default());
         loop {
             let gauge = self.scorer.before_load(slot, contender.port, &contender.logs)?;
             let load = contender.run_load(gauge, self.tracer.as_mut())?;
+            let load_cpu_seconds = load.load_cpu_seconds.filter(|_| slot.kind == Kind::Quiet);
             sum = sum + self.scorer.after_load(slot, load, &contender.logs)?;
+            if let Some(load_cpu_seconds) = load_cpu_seconds {
+                self.narrowing.note_quiet(slot.variant, sum, load_cpu_seconds);
+            }
             if !repeats || begun.elapsed() >= TRACED_TURN {
                 break;
             }

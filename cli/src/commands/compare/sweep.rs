@@ -35,13 +35,20 @@ impl FromStr for Variable {
         let (name, values) = text.split_once('=').unwrap_or_default();
         let mut values = Vec::from_iter(values.split(',').map(|it| it.trim().to_owned()));
         let is_word = |text: &str, marks: &str| {
-            !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || marks.contains(it))
+            !text.is_empty()
+                && text.chars().all(|it| it.is_ascii_alphanumeric() || marks.contains(it))
         };
         if !is_word(name, "_-") || name == "port" || !values.iter().all(|it| is_word(it, "._-")) {
-            return Err("give a name other than port, and its values, such as rate=10000,20000".into());
+            return Err(
+                "give a name other than port, and its values, such as rate=10000,20000".into()
+            );
         }
-        if !(2..=MOST_VALUES).contains(&values.len()) || BTreeSet::from_iter(&values).len() < values.len() {
-            return Err(format!("give 2 to {MOST_VALUES} different values, without thousands separators"));
+        if !(2..=MOST_VALUES).contains(&values.len())
+            || BTreeSet::from_iter(&values).len() < values.len()
+        {
+            return Err(format!(
+                "give 2 to {MOST_VALUES} different values, without thousands separators"
+            ));
         }
         // A curve runs from the lightest load up. Values that are no numbers keep their order.
         if values.iter().all(|it| it.parse::<f64>().is_ok()) {
@@ -63,7 +70,13 @@ fn folder_of(root: &Path, index: usize) -> PathBuf {
     root.join(format!("value-{}", index + 1))
 }
 
-pub(super) fn run(args: &Args, variable: &Variable, root: &Path, deadline: Instant, user: Option<User>) -> Result<u8> {
+pub(super) fn run(
+    args: &Args,
+    variable: &Variable,
+    root: &Path,
+    deadline: Instant,
+    user: Option<User>,
+) -> Result<u8> {
     fs::write(root.join(FILE), serde_json::to_vec(variable)?)
         .with_context(|| format!("cannot write to {}", display_name(root)))?;
     User::give(user.as_ref(), &root.join(FILE));
@@ -84,7 +97,8 @@ pub(super) fn run(args: &Args, variable: &Variable, root: &Path, deadline: Insta
         say(&format!("{label} ({} of {})", index + 1, variable.values.len()));
         let folder = folder_of(root, index);
         User::make_folder(user.as_ref(), &folder)?;
-        let Played { rounds, failures, status: ending, has_answer } = play(&own, &folder, now + time_limit, user.clone())?;
+        let Played { rounds, failures, status: ending, has_answer } =
+            play(&own, &folder, now + time_limit, user.clone())?;
         let refusal = rounds.no_verdict.filter(|_| failures.is_empty() && ending.is_none());
         failures.iter().chain(&refusal).for_each(|why| say(&format!("at {label}: {why}")));
         status = status.max(ending.unwrap_or((!failures.is_empty() || !has_answer).into()));
@@ -116,7 +130,8 @@ pub fn print(root: &Path, json: bool) -> Result<()> {
         match answer {
             Some(answer) if !answer.verdicts.is_empty() => answers.push((value, answer)),
             _ => {
-                let why = answer.and_then(|it| it.no_verdict).unwrap_or("it was not reached".into());
+                let why =
+                    answer.and_then(|it| it.no_verdict).unwrap_or("it was not reached".into());
                 notes.push(format!("{name}={value} has no point: {why}."));
             }
         }

@@ -64,13 +64,16 @@ impl Curves {
     /// From an answer for each value, in order. The last is given back, with each run's curve.
     pub fn of(name: &str, mut answers: Vec<(String, Explanation)>) -> (Self, Explanation) {
         let unit = answers[answers.len() - 1].1.unit.clone();
-        let unlike = Vec::from_iter(answers.iter().filter(|it| it.1.unit != unit).map(|(value, it)| {
-            format!("{name}={value} has no point: its work was counted by the {}.", it.unit)
-        }));
+        let unlike =
+            Vec::from_iter(answers.iter().filter(|it| it.1.unit != unit).map(|(value, it)| {
+                format!("{name}={value} has no point: its work was counted by the {}.", it.unit)
+            }));
         answers.retain(|(_, answer)| answer.unit == unit);
         let runs = &answers[answers.len() - 1].1.runs;
         let curve = |run: &Profile| {
-            let own = answers.iter().map(|(value, it)| (value, it.runs.iter().find(|it| it.name == run.name)));
+            let own = answers
+                .iter()
+                .map(|(value, it)| (value, it.runs.iter().find(|it| it.name == run.name)));
             Vec::from_iter(own.filter_map(|(value, run)| point(value, run?)))
         };
         let curves = Vec::from_iter(runs.iter().map(curve));
@@ -91,10 +94,15 @@ impl Curves {
                 let mut names = [&runs[0].name, &run.name];
                 names.rotate_left(usize::from(figure == Figure::Throughput));
                 let leads = leads(&changes, names.map(String::as_str));
-                crossings.extend((!changes.is_empty()).then(|| Crossing { run: run.name.clone(), figure, leads }));
+                crossings.extend((!changes.is_empty()).then(|| Crossing {
+                    run: run.name.clone(),
+                    figure,
+                    leads,
+                }));
             }
         }
-        let saturation = runs.iter().zip(&curves).filter_map(|(run, it)| saturation(&run.name, it)).collect();
+        let saturation =
+            runs.iter().zip(&curves).filter_map(|(run, it)| saturation(&run.name, it)).collect();
         let (value, mut last) = answers.pop().expect("the last has its own unit");
         last.runs.iter_mut().zip(curves).for_each(|(run, curve)| run.curve = curve);
         last.notes.extend(unlike);
@@ -126,7 +134,12 @@ fn leads(changes: &[(&Point, Relative)], better: [&str; 2]) -> Vec<Lead> {
             Some(from + (to - from) * change.change / (change.change - first.1.change))
         });
         let better = better[usize::from(first.1.change < 0.0)].into();
-        leads.push(Lead { better, from: first.0.value.clone(), to: last.0.value.clone(), per_second });
+        leads.push(Lead {
+            better,
+            from: first.0.value.clone(),
+            to: last.0.value.clone(),
+            per_second,
+        });
     }
     leads
 }
@@ -159,7 +172,8 @@ mod tests {
     fn runs_cross_only_between_changes_that_are_more_than_noise() {
         let points = curve(&[10.0, 20.0, 30.0, 60.0], LimitKind::Load);
         let of = |changes: [f64; 4]| {
-            let changes = changes.map(|change| Relative { change, low: change - 0.02, high: change + 0.02 });
+            let changes =
+                changes.map(|change| Relative { change, low: change - 0.02, high: change + 0.02 });
             leads(&Vec::from_iter(points.iter().zip(changes)), ["epoll", "uring"])
         };
         let [below, above] = &of([0.2, 0.1, -0.01, -0.3])[..] else { panic!("two leads") };

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::advice::{self, Advice};
 use super::basis::Basis;
+use super::curve::Point;
 use super::events::{self, Event};
 use super::interval::{Level, Relative};
 use super::latency::{self, Wait, WaitChange};
@@ -92,6 +93,9 @@ pub struct Profile {
     pub model_seconds: Option<f64>,
     pub delays: BTreeMap<Stage, Wait>,
     pub limit: Option<Bottleneck>,
+    /// After a sweep, a point for each value.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub curve: Vec<Point>,
     pub placement: Option<Placement>,
     /// Why it has no advice, where it has a cost.
     pub no_advice: Option<String>,

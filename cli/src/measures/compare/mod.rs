@@ -7,6 +7,7 @@ mod advice;
 mod alternation;
 mod basis;
 mod clock;
+mod curve;
 mod events;
 mod explanation;
 mod gate;
@@ -28,6 +29,7 @@ mod verdict;
 
 pub use advice::{Advice, step_ids};
 pub use basis::Basis;
+pub use curve::{Crossing, Curves, Point, Saturation};
 pub use events::Event;
 pub use explanation::{ActivityChange, Estimate, Explanation, Profile};
 pub use gate::{Check, Decision, Gate, Limit};

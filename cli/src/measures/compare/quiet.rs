@@ -50,6 +50,13 @@ impl Explanation {
             answer.verdicts.clear();
         }
         answer.add_figures(rounds, scale);
+        answer.notes.extend(rounds.narrowed_to().map(|share| {
+            format!(
+                "So that the servers and not the load set the pace, throughput is from extra rounds \
+                 in which a cgroup held each server to {:.0}% of a CPU. The other figures are not.",
+                100.0 * share
+            )
+        }));
         answer.notes.splice(..0, rounds.notes.iter().cloned());
         answer
     }
@@ -72,6 +79,7 @@ impl Explanation {
                     answer.verdicts.push(Verdict {
                         rounds: Some(rounds.pairs(at)),
                         throughput: rounds.change(at, Figure::Throughput),
+                        narrowed_to: rounds.narrowed_to(),
                         ..Verdict::new(name, difference.times(before), cpu, Timing::Paired)
                     });
                 }
@@ -173,9 +181,13 @@ impl Explanation {
         for (at, name) in rounds.runs.iter().enumerate() {
             let [quiet, traced] = of(at);
             if let Some(run) = self.runs.iter_mut().find(|run| run.name == *name) {
+                let mut figures = quiet.each(|name| level(&quiet, name, scale));
+                let narrowed = rounds.narrowed_turns_of(at);
+                let narrowed = narrowed.and_then(|turns| level(&turns, "throughput", scale));
+                figures.extend(narrowed.map(|level| ("narrowed_throughput".into(), level)));
                 run.by_turns = Some(TurnFigures {
                     turns: TurnCounts { quiet: quiet.0.len(), traced: traced.0.len() },
-                    figures: quiet.each(|name| level(&quiet, name, scale)),
+                    figures,
                     traced_figures: traced.each(|name| level(&traced, name, scale)),
                     traced_differences: traced.each(|name| {
                         traced

@@ -32,6 +32,9 @@ pub struct Turn {
     /// A traced turn's, which holds its run's processes alone. A quiet turn has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recording: Option<PathBuf>,
+    /// The share of one CPU that a narrowed turn's server was held to. It gives only throughput.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_share: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -175,10 +178,25 @@ impl Rounds {
     }
 
     pub(super) fn turns_of(&self, run: usize, traced: bool) -> Turns<'_> {
-        let is_wanted = |turn: &&Turn| {
-            Some(&turn.run) == self.runs.get(run) && turn.recording.is_some() == traced
-        };
-        Turns(self.turns.iter().filter(is_wanted).map(|turn| (turn.round, turn)).collect())
+        self.turns_where(run, |turn| turn.recording.is_some() == traced && turn.cpu_share.is_none())
+    }
+
+    fn turns_where(&self, run: usize, is_wanted: impl Fn(&Turn) -> bool) -> Turns<'_> {
+        let own = self.turns.iter().filter(|turn| Some(&turn.run) == self.runs.get(run));
+        Turns(own.filter(|turn| is_wanted(turn)).map(|turn| (turn.round, turn)).collect())
+    }
+
+    /// The least share of a CPU that the servers were held to for three rounds or more.
+    pub fn narrowed_to(&self) -> Option<f64> {
+        let shares = self.turns.iter().filter_map(|turn| turn.cpu_share);
+        let share = shares.reduce(f64::min)?;
+        let turns = self.turns.iter().filter(|turn| turn.cpu_share == Some(share));
+        (BTreeSet::from_iter(turns.map(|turn| turn.round)).len() > 2).then_some(share)
+    }
+
+    pub(super) fn narrowed_turns_of(&self, run: usize) -> Option<Turns<'_>> {
+        let share = self.narrowed_to()?;
+        Some(self.turns_where(run, |turn| turn.cpu_share == Some(share)))
     }
 
     /// How many quiet rounds the run at this index shares with the baseline.
@@ -189,8 +207,11 @@ impl Rounds {
 
     fn paired(&self, run: usize, figure: Figure) -> Option<Paired> {
         let is_measured = matches!(figure, Figure::Cpu | Figure::Throughput);
-        let paired =
-            self.turns_of(run, false).against(&self.turns_of(0, false), &figure.to_string());
+        let turns = |run| {
+            let narrowed = self.narrowed_turns_of(run).filter(|_| figure == Figure::Throughput);
+            narrowed.unwrap_or_else(|| self.turns_of(run, false))
+        };
+        let paired = turns(run).against(&turns(0), &figure.to_string());
         paired.filter(|_| is_measured && self.no_verdict.is_none())
     }
 

@@ -28,6 +28,8 @@ pub struct Verdict {
     pub clock: Option<f64>,
     pub cpu: Relative,
     pub throughput: Option<Relative>,
+    /// The share of one CPU that each server was held to for `throughput`, if any.
+    pub narrowed_to: Option<f64>,
     pub p50: Option<Relative>,
     pub p99: Option<Relative>,
     /// The change in each figure of the quiet turns.
@@ -53,6 +55,7 @@ impl Verdict {
             clock: None,
             cpu,
             throughput: None,
+            narrowed_to: None,
             p50: None,
             p99: None,
             figures: BTreeMap::new(),

@@ -23,7 +23,7 @@ use rustix::io::Errno;
 use rustix::process::{WaitOptions, wait};
 use serde::{Deserialize, Serialize};
 
-use super::{Tree, User};
+use super::{Quota, Tree, User};
 
 /// Not "uringtop", so that killing that by name leaves the keepers to clean up.
 pub const NAME: &str = "turn-keeper";
@@ -91,6 +91,7 @@ pub fn run() -> Result<u8> {
         }
     }
     end_descendants(grace);
+    Quota::of(Tree { keeper: std::process::id() }).into_iter().for_each(Quota::remove);
     Ok(0)
 }
 

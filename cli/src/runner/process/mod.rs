@@ -1,6 +1,7 @@
 //! The user's commands: each runs under a `keeper`, whose `tree` of processes is measured.
 
 pub mod keeper;
+mod quota;
 mod tree;
 mod user;
 
@@ -16,6 +17,7 @@ use anyhow::{Context, Result, anyhow};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 pub use keeper::{Exit, Order};
+pub use quota::Quota;
 pub use tree::{Tree, machine_cpu_seconds};
 pub use user::User;
 

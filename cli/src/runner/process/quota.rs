@@ -34,7 +34,11 @@ impl Quota {
                 given.is_ok_and(|given| given.split_whitespace().any(|name| name == "cpu"))
             };
             let folder = PathBuf::from(format!("/sys/fs/cgroup{path}"));
-            folder.ancestors().find(gives_cpu).filter(|_| controllers.is_empty()).map(Path::to_owned)
+            folder
+                .ancestors()
+                .find(gives_cpu)
+                .filter(|_| controllers.is_empty())
+                .map(Path::to_owned)
         };
         let folder = own.lines().find_map(parent)?.join(format!("uringtop-turns-{}", tree.keeper));
         Some(Self { tree, folder })
@@ -57,7 +61,11 @@ impl Quota {
     pub fn set(&self, share: Option<f64>) -> Result<()> {
         let is_v2 = self.folder.join("cpu.max").exists();
         let Some(share) = share else {
-            return if is_v2 { self.write("cpu.max", "max") } else { self.write("cpu.cfs_quota_us", -1) };
+            return if is_v2 {
+                self.write("cpu.max", "max")
+            } else {
+                self.write("cpu.cfs_quota_us", -1)
+            };
         };
         let period = PERIOD_US.max(LEAST_QUOTA_US / share).ceil();
         let quota = (period * share).round();
@@ -75,6 +83,7 @@ impl Quota {
 
     fn write(&self, file: &str, value: impl ToString) -> Result<()> {
         let path = self.folder.join(file);
-        fs::write(&path, value.to_string()).with_context(|| format!("cannot write {}", path.display()))
+        fs::write(&path, value.to_string())
+            .with_context(|| format!("cannot write {}", path.display()))
     }
 }

@@ -101,7 +101,7 @@ impl<'a> Counter<'a> {
                 ));
             }
         }
-        if !paced.is_empty() {
+        if !paced.is_empty() && rounds.narrowed_to().is_none() {
             rounds.notes.push(format!(
                 "The load filled a CPU and {} did not, so throughput shows the load's limit. Go by CPU time, or give the load more threads.",
                 paced.join(" and ")

@@ -15,6 +15,7 @@ pub fn at_saturation(seen: &Evidence) -> Option<(f64, String)> {
     let mut cpus = 0.0;
     for crew in seen.crews.iter().filter(|crew| crew.spin < 1.0) {
         let lasting = lasting_share(seen, crew.role, crew.spin) * (1.0 - seen.pace.tracing);
+        let lasting = seen.pace.lasting.filter(|_| crew.spin < 0.1).unwrap_or(lasting);
         cpus += crew.running * lasting;
         if seen.matters(crew) {
             // A loop that blocks does so for each request, however many wait.

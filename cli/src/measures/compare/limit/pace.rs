@@ -2,7 +2,7 @@
 
 use crate::measures::Unit;
 use crate::measures::compare::parts;
-use crate::measures::compare::rounds::Rounds;
+use crate::measures::compare::rounds::{Rounds, Turns};
 use crate::measures::compare::uncertainty::Costs;
 use crate::snapshot::Activity;
 
@@ -19,6 +19,8 @@ pub struct Pace {
     pub rate: Option<f64>,
     /// The share of that CPU time that went to the probes.
     pub tracing: f64,
+    /// Its CPU time for a unit when it was held back until it saturated, over that at this pace.
+    pub lasting: Option<f64>,
 }
 
 impl Pace {
@@ -29,12 +31,14 @@ impl Pace {
         scale: f64,
     ) -> Option<Self> {
         let [quiet, traced] = [false, true].map(|traced| rounds.turns_of(run, traced));
+        let cost = |turns: &Turns| Some(turns.ratio("cpu")?.value);
         let seconds = quiet.sum(|turn| turn.seconds)?;
         Some(Self {
             seconds: traced.sum(|turn| turn.seconds)?,
             cpus: quiet.sum(|turn| turn.cpu_seconds)? / seconds,
             rate: Some(quiet.sum(|turn| turn.work)? * scale / seconds),
             tracing: 0.0,
+            lasting: rounds.narrowed_turns_of(run).and_then(|it| Some(cost(&it)? / cost(&quiet)?)),
         })
     }
 
@@ -59,6 +63,7 @@ impl Pace {
             cpus: cpu / seconds,
             rate: (unit != Unit::Second).then(|| weight * costs.units / seconds),
             tracing: costs.of(&|one| one == Activity::Tracing) / costs.of(&|_| true).max(1e-18),
+            lasting: None,
         }
     }
 }

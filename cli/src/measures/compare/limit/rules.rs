@@ -46,7 +46,8 @@ pub fn name(seen: &Evidence) -> Result<Bottleneck, String> {
             short(*depth)
         ));
     }
-    if working().all(|crew| crew.size() >= FULL && crew.spin < 0.1 && crew.asleep(Sleep::ALL) < 0.05)
+    if working()
+        .all(|crew| crew.size() >= FULL && crew.spin < 0.1 && crew.asleep(Sleep::ALL) < 0.05)
         && working().next().is_some()
     {
         return Err("its threads never wait for work, yet none is full".into());
@@ -164,8 +165,11 @@ fn holds(seen: &Evidence, crew: &Crew) -> Vec<Sleep> {
     // A runtime's spare threads wait in futexes too, while one of them waits for events.
     let shares_its_wait =
         crew.pool.event_loop && crew.pool.threads > seen.costs.run.processes as u64;
-    let is_lock =
-        if waits_for_clients { !shares_its_wait || !(0.2..1.1).contains(&listening(crew)) } else { is_alone };
+    let is_lock = if waits_for_clients {
+        !shares_its_wait || !(0.2..1.1).contains(&listening(crew))
+    } else {
+        is_alone
+    };
     // A ticker sleeps as often whatever the load.
     let sleeps_each = crew.pool.switches as f64 / seen.costs.units;
     let is_delay = waits_for_clients || is_alone || (0.05..2.5).contains(&sleeps_each);
@@ -217,8 +221,8 @@ fn held<'a>(seen: &'a Evidence) -> Option<(&'a Crew<'a>, Vec<Sleep>)> {
 /// Before the CPUs, since the thread that holds a lock can be always busy.
 fn lock(seen: &Evidence) -> Option<Bottleneck> {
     let (crew, kinds) = held(seen)?;
-    let has_spare_cpus =
-        seen.useful_cpus() < FULL * seen.allowed_cpus() && crew.queued < 2.0 * crew.asleep(&[Futex]);
+    let has_spare_cpus = seen.useful_cpus() < FULL * seen.allowed_cpus()
+        && crew.queued < 2.0 * crew.asleep(&[Futex]);
     let is_one_thread = seen.crews.iter().any(|it| it.fullness() >= FULL) && !shares_a_ring(seen);
     (kinds[0] == Futex && has_spare_cpus && !is_one_thread).then(|| blocked(seen))?
 }
@@ -374,14 +378,8 @@ fn load(seen: &Evidence) -> Bottleneck {
     let spinning = seen.pace.cpus - seen.useful_cpus();
     text.extend((spinning >= 0.1).then(|| format!(", and {spinning:.1} CPUs only spin")));
     let capacity = capacity::at_saturation(seen).map(|(rate, what)| {
-        text += &format!(". About {} a second would fill {what}", rounded(rate));
+        text += &format!(". About {} a second would fill {what}", format::estimate(rate));
         rate
     });
     Bottleneck { kind: LimitKind::Load, place: None, capacity, text, advice: None, cpu_share: 0.0 }
-}
-
-/// To two digits, which is all that an estimate has.
-fn rounded(rate: f64) -> String {
-    let step = 10f64.powf(rate.log10().floor() - 1.0).max(1.0);
-    format::exact(((rate / step).round() * step) as u64)
 }
