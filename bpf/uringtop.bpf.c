@@ -5,6 +5,7 @@
 #include "probes/block.h"
 #include "probes/completions.h"
 #include "probes/connections.h"
+#include "probes/outside.h"
 #include "probes/sampler.h"
 #include "probes/scheduler.h"
 #include "probes/syscalls.h"

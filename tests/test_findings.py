@@ -42,6 +42,10 @@ EXPECTED = {
     "completions-deferred": ({"warn"}, {"waiting": 1}),
     "cqes-unreaped": ({"warn"}, {"late": 0}),
     "socket-unread": ({"warn"}, {"waiting": 1}),
+    "accept-queue": ({"warn"}, {"cause": "full", "backlog": 4}),
+    "accept-herd": ({"warn"}, {"waiters": 16}),
+    "datagram-drops": ({"warn"}, {"buffer_bytes": 8192}),
+    "small-buffers": ({"warn"}, {"buffer_bytes": 16384}),
     "closed-socket": ({"warn"}, {"requests": 8}),
 }
 
@@ -78,6 +82,10 @@ MEASURED = {
     "completions-deferred": ("completions", "count", {}, 1),
     "cqes-unreaped": ("completions", "count", {}, 1),
     "socket-unread": ("delays", "count", {"stage": "socket"}, 1),
+    "accept-queue": ("connections", "opened", {}, 40),
+    "accept-herd": ("connections", "opened", {}, 200),
+    "datagram-drops": ("syscalls", "count", {"name": "recvfrom"}, 60),
+    "small-buffers": ("syscalls", "bytes", {"name": "sendto"}, 1 << 18),
     "closed-socket": ("requests", "count", {}, 8),
 }
 

@@ -78,6 +78,24 @@ enum punt_reason {
     PUNT_DRAIN
 };
 
+enum trouble {
+    TROUBLE_PUNT,
+    TROUBLE_SUBMIT,
+    TROUBLE_BLOCKED
+};
+
+enum socket_kind {
+    SOCKET_LISTENER,
+    SOCKET_UDP,
+    SOCKET_TCP
+};
+
+enum outside_kind {
+    OUTSIDE_NETWORK,
+    OUTSIDE_PEERS,
+    OUTSIDE_DISK
+};
+
 enum disk_completion {
     DISK_IRQ,
     DISK_POLLED

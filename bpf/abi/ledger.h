@@ -128,7 +128,11 @@ struct cgroup_directory {
     __u8 name[NAME_BYTES];
 } target_cgroup[MAX_CGROUP_DEPTH] CACHE_LINE;
 
+#include "buffer_rings.h"
 #include "buffers.h"
+#include "files.h"
 #include "inflight.h"
 #include "options.h"
+#include "outside.h"
 #include "records.h"
+#include "socket_health.h"

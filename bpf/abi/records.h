@@ -38,7 +38,7 @@ struct process_record {
 // A task's own counters, or what they gained.
 struct usage {
     __u64 cpu_ns, user_ns, system_ns, runqueue_ns, migrations, minor_faults, major_faults;
-    __u64 switches, preemptions, syscalls;
+    __u64 disk_bytes, switches, preemptions, syscalls;
 };
 
 enum thread_state {

@@ -48,6 +48,26 @@ struct io_ring_ctx___with_buffer_array {
     struct io_buffer_list *io_bl;
 };
 
+struct io_buffer_list___before_6_4 {
+    __u16 buf_nr_pages;
+};
+
+struct io_buffer_list___before_6_9 {
+    __u8 is_mapped;
+};
+
+struct io_buffer_list___before_6_12 {
+    __u8 is_buf_ring;
+};
+
+struct mm_rss_stat {
+    atomic64_t count[4];
+};
+
+struct mm_struct___before_6_2 {
+    struct mm_rss_stat rss_stat;
+};
+
 struct file___before_6_13 {
     atomic64_t f_count;
 };
@@ -242,6 +262,22 @@ extern void bpf_preempt_enable(void) __ksym __weak;
         }                                                                                          \
     } while (0)
 
+// Each CPU, or before 6.2 each thread, may hold back a few dozen pages from this count.
+static __always_inline __u64 memory_pages(__u64 mm, __u32 member)
+{
+    __s64 pages;
+
+    if (bpf_core_type_exists(struct mm_rss_stat))
+        pages = peek_pointer(mm + bpf_core_field_offset(struct mm_struct___before_6_2, rss_stat) +
+                             member * sizeof(pages));
+    else
+        pages = PEEK(struct percpu_counter,
+                     mm + bpf_core_field_offset(struct mm_struct, rss_stat) +
+                         member * bpf_core_type_size(struct percpu_counter),
+                     count);
+    return pages > 0 ? pages : 0;
+}
+
 // Control groups
 
 static __always_inline bool has_cpu_quotas(void)
@@ -266,7 +302,29 @@ static __always_inline __u64 file_references(__u64 file)
     return peek_pointer(file + bpf_core_field_offset(struct file___before_6_13, f_count));
 }
 
+static __always_inline bool has_async_buffered_writes(__u64 file)
+{
+    if (!bpf_core_field_exists(struct file_operations, fop_flags))
+        return PEEK(struct file, file, f_mode) & FMODE_BUF_WASYNC;
+    __u64 operations = PEEK(struct file, file, f_op);
+
+    return PEEK(struct file_operations, operations, fop_flags) & FOP_BUFFER_WASYNC;
+}
+
 // Sockets
+
+// Newer kernels count a UDP socket's drops apart, in two halves.
+static __always_inline __u32 socket_drops(__u64 socket)
+{
+    __u64 halves = bpf_core_field_exists(struct numa_drop_counters, drops0)
+                       ? PEEK(struct sock, socket, sk_drop_counters)
+                       : 0;
+
+    if (!halves)
+        return PEEK(struct sock, socket, sk_drops.counter);
+    return PEEK(struct numa_drop_counters, halves, drops0.counter) +
+           PEEK(struct numa_drop_counters, halves, drops1.counter);
+}
 
 // From 6.7 an MPTCP connection counts what it has received and what was read.
 static __always_inline bool can_follow_mptcp(void)
@@ -382,6 +440,43 @@ static __always_inline __u64 fixed_file_at(__u64 ring, __u32 index)
     }
     slot = PEEK(struct io_ring_ctx___before_6_13, ring, file_table.files) + index * sizeof(void *);
     return peek_pointer(slot) & ~flag_bits;
+}
+
+// Some older kernels keep the first groups of provided buffers out of the xarray.
+static __always_inline __u64 buffer_list_in_array(__u64 ring, __u32 group)
+{
+    const __u32 groups_in_array = 64;
+
+    if (!bpf_core_field_exists(struct io_ring_ctx___with_buffer_array, io_bl))
+        return 0;
+    __u64 array = PEEK(struct io_ring_ctx___with_buffer_array, ring, io_bl);
+
+    return array && group < groups_in_array
+               ? array + group * bpf_core_type_size(struct io_buffer_list)
+               : 0;
+}
+
+// As against a list that IORING_OP_PROVIDE_BUFFERS fills.
+static __always_inline bool is_buffer_ring(__u64 list)
+{
+    if (bpf_core_field_exists(struct io_buffer_list, flags))
+        return PEEK(struct io_buffer_list, list, flags) & IOBL_BUF_RING;
+    if (bpf_core_field_exists(struct io_buffer_list___before_6_12, is_buf_ring))
+        return PEEK(struct io_buffer_list___before_6_12, list, is_buf_ring);
+    if (bpf_core_field_exists(struct io_buffer_list___before_6_9, is_mapped))
+        return PEEK(struct io_buffer_list___before_6_9, list, is_mapped);
+    return PEEK(struct io_buffer_list___before_6_4, list, buf_nr_pages);
+}
+
+// Taking a buffer puts its id where the request had its group's.
+static __always_inline __u16 buffer_group_of(__u64 request, bool is_receive)
+{
+    if (is_receive && bpf_core_field_exists(struct io_sr_msg, buf_group))
+        return PEEK(struct io_sr_msg, request, buf_group);
+    if (bpf_core_field_exists(struct io_async_rw, buf_group))
+        return PEEK(struct io_async_rw, PEEK(struct io_kiocb, request, async_data), buf_group);
+    // These kernels put the group back before they post the CQE.
+    return PEEK(struct io_kiocb, request, buf_index);
 }
 
 // Direct I/O. iomap may be a module, or absent.

@@ -48,6 +48,7 @@ enum {
 #define SOFTIRQ_OFFSET 0x100
 #define MAX_ERRNO 4095
 #define EPERM 1
+#define E2BIG 7
 #define EAGAIN 11
 #define EFAULT 14
 #define EEXIST 17
@@ -55,6 +56,7 @@ enum {
 #define EFBIG 27
 #define ENOSPC 28
 #define EOPNOTSUPP 95
+#define ENOBUFS 105
 #define EINPROGRESS 115
 #define EDQUOT 122
 #define ECANCELED 125
@@ -63,6 +65,7 @@ enum {
 #define MSG_WAITALL 0x100
 #define MSG_ERRQUEUE 0x2000
 #define IOCB_OPCODE_OFFSET 16
+#define IOCB_FD_OFFSET 20
 #define IOCB_CMD_PREAD 0
 #define IOCB_CMD_FSYNC 2
 #define IOCB_CMD_FDSYNC 3
@@ -79,11 +82,27 @@ enum {
 #define EPOLLET (1U << 31)
 #define EPOLL_CTL_MOD 3
 #define SOCK_STREAM 1
+#define SOCK_DGRAM 2
+#define SOCK_SNDBUF_LOCK 1
+#define SOCK_RCVBUF_LOCK 2
+#define TCP_CHRONO_BUSY 1
+#define TCP_CHRONO_RWND_LIMITED 2
+#define TCP_CHRONO_SNDBUF_LIMITED 3
+#define WQ_FLAG_EXCLUSIVE 1
+#define MM_ANONPAGES 1
+#define MM_SWAPENTS 2
 #define IPPROTO_TCP 6
+#define IPPROTO_UDP 17
 #define IPPROTO_MPTCP 262
 #define IOCB_HIPRI 1
+#define IOCB_DSYNC 2
+#define IOCB_APPEND 0x10
 #define IOCB_DIRECT (1 << 17)
 #define IOCB_WAITQ (1 << 19)
+#define FMODE_NOWAIT (1 << 27)
+#define FMODE_BUF_WASYNC (1U << 31)
+#define FOP_BUFFER_WASYNC 2
+#define IOBL_BUF_RING 1
 #define PERCPU_REF_DEAD 2
 #define REQ_OP_MASK 0xff
 #define REQ_OP_DRV_IN 34
@@ -100,6 +119,7 @@ enum {
 #define IORING_SQ_CQ_OVERFLOW 2
 #define IORING_ENTER_GETEVENTS 1
 #define IORING_ENTER_REGISTERED_RING 16
+#define IORING_CQE_F_BUFFER 1
 #define IORING_CQE_F_MORE 2
 #define IORING_CQE_F_NOTIF 8
 #define IORING_CQE_F_32 (1 << 15)
@@ -176,6 +196,10 @@ struct llist_node {
 struct xarray {
     void *xa_head;
 };
+struct xa_node {
+    unsigned char shift;
+    void *slots[64];
+};
 struct list_head {
     struct list_head *next;
 };
@@ -192,7 +216,7 @@ struct thread_info {
     __u32 cpu;
 };
 struct pt_regs {
-    unsigned long bx, cx, dx, si, di, r10, r11, orig_ax, ip, flags;
+    unsigned long bx, cx, dx, si, di, r10, r11, orig_ax, ip, sp, flags;
     __u16 cs;
 };
 #elif defined(__TARGET_ARCH_arm64)
@@ -208,7 +232,7 @@ struct thread_info {
 };
 struct pt_regs {
     __u64 regs[31];
-    __u64 pc;
+    __u64 sp, pc;
     __u64 orig_x0;
     __s32 syscallno;
 };
@@ -355,6 +379,7 @@ struct inode {
     long long i_size;
 };
 struct qstr {
+    __u64 hash_len;
     const unsigned char *name;
 };
 struct dentry {
@@ -373,7 +398,12 @@ struct path {
     struct vfsmount *mnt;
     struct dentry *dentry;
 };
+struct file_operations {
+    unsigned int fop_flags;
+};
 struct file {
+    unsigned int f_mode;
+    const struct file_operations *f_op;
     struct path f_path;
     struct inode *f_inode;
     void *private_data;
@@ -390,6 +420,7 @@ struct wait_queue_head {
     struct list_head head;
 };
 struct wait_queue_entry {
+    unsigned int flags;
     void *private;
     struct list_head entry;
 };
@@ -439,6 +470,7 @@ struct socket_wq {
     struct wait_queue_head wait;
 };
 struct socket {
+    struct file *file;
     struct sock *sk;
     struct socket_wq wq;
 };
@@ -450,10 +482,34 @@ struct sock_common {
 typedef struct {
     int owned;
 } socket_lock_t;
+struct sk_buff_head {
+    __u32 qlen;
+};
+struct udp_sock {
+    struct sk_buff_head reader_queue;
+};
+struct numa_drop_counters {
+    atomic_t drops0, drops1;
+};
+struct request_sock {
+    struct sock *sk;
+};
+struct request_sock_queue {
+    struct request_sock *rskq_accept_head;
+};
 struct sock {
     struct sock_common __sk_common;
     __u16 sk_type, sk_protocol;
     struct socket *sk_socket;
+    struct sk_buff_head sk_receive_queue;
+    struct {
+        atomic_t rmem_alloc;
+    } sk_backlog;
+    int sk_sndbuf, sk_rcvbuf, sk_wmem_queued, sk_forward_alloc;
+    __u32 sk_ack_backlog;
+    __u8 sk_userlocks : 4;
+    atomic_t sk_drops;
+    struct numa_drop_counters *sk_drop_counters;
     socket_lock_t sk_lock;
     __u32 sk_max_ack_backlog;
 };
@@ -461,6 +517,7 @@ struct inet_sock {
     __be16 inet_sport;
 };
 struct inet_connection_sock {
+    struct request_sock_queue icsk_accept_queue;
     const struct tcp_ulp_ops *icsk_ulp_ops;
     void *icsk_ulp_data;
     struct {
@@ -474,6 +531,10 @@ struct mptcp_sock {
     __u64 bytes_received, bytes_consumed;
 };
 struct tcp_sock {
+    __u32 lsndtime;
+    __u32 chrono_start;
+    __u32 chrono_stat[3];
+    __u8 chrono_type : 2;
     __u32 rcv_nxt, copied_seq, snd_una, snd_sml, snd_nxt, write_seq;
     __u32 snd_wnd, snd_cwnd, packets_out, mss_cache;
     __u32 segs_in, data_segs_in, data_segs_out;
@@ -513,7 +574,11 @@ struct maple_arange_64 {
     unsigned long pivot[9];
     void *slot[10];
 };
+struct percpu_counter {
+    __s64 count;
+};
 struct mm_struct {
+    struct percpu_counter rss_stat[4];
     struct maple_tree mm_mt;
 };
 struct vm_area_struct {
@@ -602,11 +667,23 @@ struct io_rw {
     __u32 len;
 };
 struct io_sr_msg {
+    __u16 buf_group;
     void *buf;
     int len;
     __u16 flags;
     unsigned int msg_flags;
     struct io_kiocb *notif;
+};
+struct io_async_rw {
+    unsigned int buf_group;
+};
+struct io_uring_buf {
+    __u32 len;
+    __u16 resv; // in a ring's first entry, its tail
+};
+struct io_buffer_list {
+    struct io_uring_buf_ring *buf_ring;
+    __u16 bgid, head, mask, flags;
 };
 struct io_recvzc {
     struct file *file;
@@ -668,6 +745,9 @@ struct io_kiocb {
 
 // Iterators
 
+struct bpf_perf_event_data_kern {
+    struct pt_regs *regs;
+};
 struct bpf_iter_meta {
     __u64 seq_num;
     struct seq_file *seq;

@@ -34,8 +34,9 @@ __noinline __u64 describe_file(__u64 file)
     __u64 inode = PEEK(struct file, file, f_inode), superblock = superblock_of(file);
     __u64 dentry = PEEK(struct file, file, f_path.dentry);
     // The name's hash tells a file from an earlier one that had its memory and its number.
-    __u64 key = (dentry * HASH_FACTOR + PEEK(struct dentry, dentry, d_name.hash_len)) * HASH_FACTOR +
-                PEEK(struct inode, inode, i_ino);
+    __u64 key =
+        (dentry * HASH_FACTOR + PEEK(struct dentry, dentry, d_name.hash_len)) * HASH_FACTOR +
+        PEEK(struct inode, inode, i_ino);
 
     if (bpf_map_lookup_elem(&blamed_files, &key))
         return key;
@@ -59,9 +60,10 @@ __noinline __u64 describe_file(__u64 file)
 __noinline __u32 facts_of(__u64 request, __u64 file)
 {
     __u64 inode = PEEK(struct file, file, f_inode), flags = PEEK(struct kiocb, request, ki_flags);
-    bool is_vectored = options.op_traits[(__u8)PEEK(struct io_kiocb, request, opcode)] & OP_VECTORED;
-    __s64 end = PEEK(struct kiocb, request, ki_pos) +
-                (is_vectored ? 1 : PEEK(struct io_rw, request, len));
+    bool is_vectored =
+        options.op_traits[(__u8)PEEK(struct io_kiocb, request, opcode)] & OP_VECTORED;
+    __s64 end =
+        PEEK(struct kiocb, request, ki_pos) + (is_vectored ? 1 : PEEK(struct io_rw, request, len));
     bool extends = flags & IOCB_APPEND || end > (__s64)PEEK(struct inode, inode, i_size);
 
     return (PEEK(struct file, file, f_mode) & FMODE_NOWAIT ? 0 : FACT_LACKS_NOWAIT) |
@@ -196,19 +198,23 @@ __noinline int count_blocked_loop(__u64 tag, __u64 file, __u64 count, __u64 ns)
 {
     enum file_kind kind = kind_of_file(file);
 
-    if (kind == FILE_ON_FILESYSTEM || kind == FILE_BLOCK)
+    if (ns && (kind == FILE_ON_FILESYSTEM || kind == FILE_BLOCK))
         add((struct cell){tag, describe_file(file), {count, ns}});
     return 0;
+}
+
+// Only a thread that has made an event loop's call keeps others waiting.
+static __always_inline bool may_sleep_on_file(struct thread *thread)
+{
+    const __u32 reasons = 1 << REASON_DISK | 1 << REASON_LOCK | 1 << REASON_OTHER;
+
+    return reasons >> thread->reason & 1 && thread->call_sampler.events;
 }
 
 // For a sleep of `ns` that has ended, or that the walk found going on.
 static __always_inline void blame_for_sleep(struct task_struct *task, struct thread *thread,
                                             __u64 ns, bool in_walk)
 {
-    const __u32 on_files = 1 << REASON_DISK | 1 << REASON_LOCK | 1 << REASON_OTHER;
-
-    if (!RARELY(on_files >> thread->reason & 1) || !thread->call_sampler.events || !ns)
-        return;
     struct pt_regs *regs = user_registers(task);
     __u32 slot = syscall_slot(task, syscall_number(regs));
     enum syscall_kind kind = options.syscall_kinds[slot];

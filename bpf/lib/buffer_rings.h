@@ -59,8 +59,10 @@ __noinline __u32 buffers_wanted_by(__u64 file, __u32 buffer_bytes)
     __u64 sock = PEEK(struct socket, PEEK(struct file, file, private_data), sk);
     __u32 packets = PEEK(struct sock, sock, sk_receive_queue.qlen);
 
+    if (PEEK(struct sock, sock, sk_protocol) == IPPROTO_UDP)
+        return packets + PEEK(struct udp_sock, sock, reader_queue.qlen);
     if (!buffer_bytes || !is_plain_tcp(file))
-        return packets + datagrams_with_reader(sock);
+        return packets;
     __u32 unread = PEEK(struct tcp_sock, sock, rcv_nxt) - PEEK(struct tcp_sock, sock, copied_seq);
 
     return (unread + buffer_bytes - 1) / buffer_bytes;
@@ -88,7 +90,8 @@ __noinline int note_buffer_use(__u64 request, __u32 process, __u32 ring_id, bool
     __u16 traits = options.op_traits[(__u8)PEEK(struct io_kiocb, request, opcode)];
 
     // A send's ring holds data to send, so an empty one is no trouble.
-    if (traits & OP_SOCKET_FLAGS && !(traits & OP_RECEIVES))
+    if ((traits & OP_SOCKET_FLAGS && !(traits & OP_RECEIVES)) || !(traits & OP_MOVES_BYTES) ||
+        (was_refused && !(PEEK(struct io_kiocb, request, flags) & REQ_F_BUFFER_SELECT)))
         return 0;
     struct buffer_ring_key key = {PEEK(struct io_kiocb, request, ctx),
                                   buffer_group_of(request, traits & OP_SOCKET_FLAGS)};

@@ -4,6 +4,7 @@
 #include "abi/connections.h"
 #include "budget.h"
 #include "exchange_hooks.h"
+#include "holdings.h"
 #include "tcp.h"
 
 // All of it, from the sockets' own counters. Under --budget also the part that windows saw.
@@ -71,6 +72,8 @@ __noinline int add_connection(__u64 socket, __u32 process, bool may_be_old)
         return 0;
     long error = bpf_map_update_elem(&connections, &socket, &new, present ? BPF_ANY : BPF_NOEXIST);
 
+    if (!may_be_old && !error)
+        COUNT_SHARED(opened, .process = process, .port = new.port, .opened = 1);
     if (error && error != -EEXIST)
         lose(LOST_CONNECTIONS, 1);
     return 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "buffer_rings.h"
-#include "counters.h"
+#include "probes/rings.h"
 
 COUNTER(opened, connections, KEYS(__u32 port : 16), VALUES(opened));
 
@@ -73,7 +73,10 @@ __noinline int hold_ring(__u64 address, __u32 process)
 {
     const __u64 sqe_bytes = 64, cqe_bytes = 16;
     __u32 flags = PEEK(struct io_ring_ctx, address, flags);
-    struct holding *holding = holding_of(process, 0);
+    struct ring *ring = bpf_map_lookup_elem(&rings, &address);
+    // A ring that children inherit is counted once.
+    struct holding *holding =
+        !ring || ring->record.process == process ? holding_of(process, 0) : NULL;
 
     if (!holding)
         return 0;

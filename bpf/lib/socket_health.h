@@ -44,7 +44,8 @@ static __always_inline __u64 inode_of_socket(__u64 socket)
 // The smaller of the buffers whose size the program has set, or else all ones.
 __noinline __u32 set_buffer_bytes(__u64 socket)
 {
-    __u32 locks = buffer_locks(socket);
+    struct sock *sock = (struct sock *)socket;
+    __u32 locks = BPF_CORE_READ_BITFIELD_PROBED(sock, sk_userlocks);
     __u32 to_send = locks & SOCK_SNDBUF_LOCK ? PEEK(struct sock, socket, sk_sndbuf) : ~0U;
     __u32 to_receive = locks & SOCK_RCVBUF_LOCK ? PEEK(struct sock, socket, sk_rcvbuf) : ~0U;
 
@@ -56,8 +57,9 @@ __noinline __u32 chrono_ticks(__u64 socket, __u32 type)
 {
     __u64 sums = socket + bpf_core_field_offset(struct tcp_sock, chrono_stat);
     __u32 ticks = peek_pointer(sums + (type - TCP_CHRONO_BUSY) * sizeof(__u32));
+    struct tcp_sock *tcp = (struct tcp_sock *)socket;
 
-    if (running_chrono(socket) == type)
+    if (BPF_CORE_READ_BITFIELD_PROBED(tcp, chrono_type) == type)
         ticks += (__u32)bpf_jiffies64() - (__u32)TCP(socket, chrono_start);
     return ticks;
 }
@@ -144,8 +146,8 @@ static long count_next_waiter(__u32 step, struct waiter_walk *walk)
 // The epoll sets, polls and rings that every new connection wakes.
 __noinline __u32 count_waiters(__u64 socket)
 {
-    __u64 head = PEEK(struct sock, socket, sk_socket) +
-                 bpf_core_field_offset(struct socket, wq.wait.head);
+    __u64 head =
+        PEEK(struct sock, socket, sk_socket) + bpf_core_field_offset(struct socket, wq.wait.head);
     // From a start that it knows, the verifier would follow each count that the loop can reach.
     __u32 start = bpf_jiffies64();
     struct waiter_walk walk = {head, head, start};

@@ -1,7 +1,7 @@
 // A task's own counters of CPU time, faults and migrations, added to the ledger as differences.
 #pragma once
 
-#include "threads.h"
+#include "budget.h"
 
 // For usage that no thread record carries. User and system time are in ticks.
 COUNTER(cpu_time, cpu, KEYS(enum role role : 8), VALUES(seconds, user_seconds, system_seconds));
@@ -21,6 +21,7 @@ static __always_inline struct usage usage_of(struct task_struct *task)
         .migrations = task->se.nr_migrations,
         .minor_faults = task->min_flt,
         .major_faults = task->maj_flt,
+        .disk_bytes = disk_bytes_of(task),
         .switches = task->nvcsw + task->nivcsw,
         .preemptions = task->nivcsw,
     };

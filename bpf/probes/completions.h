@@ -1,6 +1,7 @@
 // io_uring completions: one count per CQE, whether it reached the queue or overflowed.
 #pragma once
 
+#include "lib/buffer_rings.h"
 #include "lib/overflows.h"
 #include "lib/paths.h"
 #include "submissions.h"
@@ -165,6 +166,8 @@ static __always_inline int complete(struct completion *cqe)
 
     count_completion(cqe, request, inflight->process, inflight->op, path,
                      is_last && inflight->address & ADDRESS_EVICTABLE);
+    if (cqe->flags & IORING_CQE_F_BUFFER || RARELY(cqe->result == -ENOBUFS))
+        note_buffer_use(request, inflight->process, inflight->ring, cqe->result == -ENOBUFS);
     drill_complete(inflight->process, inflight, inflight->op, path, cqe->user_data, cqe->result,
                    is_last);
     if (times_task_work() && *ready_ns(inflight)) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/files.h"
+#include "lib/socket_health.h"
 #include "replies.h"
 
 // One process's descriptors, and after each ring's descriptor the files registered with it.
@@ -17,6 +18,7 @@ struct descriptor_walk {
 // Every socket that a target holds comes here, once in `socket_walk.stride` walks.
 __noinline int visit_socket(__u64 socket, __u32 process, bool may_be_old)
 {
+    watch_socket(socket, process, may_be_old);
     if (!is_tcp(socket) || tcp_state(socket) == TCP_LISTEN)
         return 0;
     struct connection *connection = connection_of(socket);
@@ -34,6 +36,7 @@ __noinline int visit_socket(__u64 socket, __u32 process, bool may_be_old)
         return 0;
     connection->process = process;
     connection->held_round = socket_walk.round;
+    hold_connection(socket, process, connection->port, may_be_old ? 1 : socket_walk.stride ?: 1);
     settle_traffic(connection, socket);
     return 0;
 }
@@ -80,6 +83,7 @@ __noinline int visit_next_file(struct descriptor_walk *walk)
         visit_socket(PEEK(struct socket, object, sk), walk->process, walk->may_be_old);
     } else if (kind == FILE_ANON && is_ring(file)) {
         walk->ring = object;
+        hold_ring(object, walk->process);
         // A ring that does wait its turn shows another part each time.
         walk->slot =
             (index < always_visited ? turn : socket_walk.round / walk->stride) & (walk->stride - 1);
@@ -100,6 +104,8 @@ int walk_sockets(struct bpf_iter__task *tasks)
     struct task_struct *task = tasks->task;
     struct tracked_task *leader = task && task->pid == task->tgid ? tracked_task_of(task) : NULL;
 
+    if (!task)
+        look_at_sockets();
     if (!leader)
         return 0;
     __u64 table = ADDRESS(READ_ONLY(task)->files->fdt);
@@ -110,6 +116,7 @@ int walk_sockets(struct bpf_iter__task *tasks)
 
     walk.stride = walk.may_be_old ? 1 : socket_walk.stride;
     bpf_loop(most_steps, next_file, &walk, 0);
+    hold_own_memory(ADDRESS(READ_ONLY(task)->mm), walk.process);
     leader->were_sockets_walked = true;
     return 0;
 }
@@ -132,6 +139,8 @@ int BPF_PROG(on_socket_state, void *sock, int from, int to)
 {
     __u64 socket = ADDRESS(sock);
 
+    if (RARELY(from == TCP_LISTEN && to == TCP_CLOSE) && is_tcp(socket))
+        return note_listener_end(socket);
     if ((to != TCP_FIN_WAIT1 && to != TCP_LAST_ACK) || !is_tcp(socket))
         return 0;
     struct connection *connection = connection_being_closed(socket);

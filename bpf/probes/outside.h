@@ -65,8 +65,9 @@ struct socket_search {
 
 static long search_next_word(__u32 index, struct socket_search *search)
 {
-    __u64 at = index < GENERAL_REGISTERS ? search->registers + index * sizeof(__u64)
-                                         : search->stack + (index - GENERAL_REGISTERS) * sizeof(__u64);
+    __u64 at = index < GENERAL_REGISTERS
+                   ? search->registers + index * sizeof(__u64)
+                   : search->stack + (index - GENERAL_REGISTERS) * sizeof(__u64);
     __u64 word;
 
     // The stack ends at a guard page.
@@ -121,7 +122,8 @@ static __always_inline void sample_outside(void *context, struct task_struct *ta
         return;
     // Over loopback or veth, a sender takes its own packet up to the receiver's socket.
     __u32 kind = met.activities & in_socket_call ? OUTSIDE_PEERS : OUTSIDE_NETWORK;
-    __u32 owner = met.is_at_socket ? owner_of_work(interrupted_registers(context)) : 0;
+    __u64 registers = PEEK(struct bpf_perf_event_data_kern, ADDRESS(context), regs);
+    __u32 owner = met.is_at_socket ? owner_of_work(registers) : 0;
 
     count_outside(0, 0, kind, met.is_at_socket);
     if (owner && owner != running)

@@ -52,6 +52,20 @@ __noinline __u32 anchor_at(__u64 address)
     return *SLOT(anchors, index & ((1 << ANCHOR_BITS) - 1)) & 0xffff;
 }
 
+// Zero past the last frame that fits.
+static __always_inline __u32 anchor_of_frame(__u32 index)
+{
+    __u32 zero = 0;
+    __u64 *frames = bpf_map_lookup_elem(&sampled_frames, &zero), at = index;
+
+    barrier_var(at);
+    // A return address may lie just past the function that made the call.
+    return frames && at < SAMPLED_FRAMES ? anchor_at(frames[at] - !!index) : 0;
+}
+
+// In outside.h.
+static void sample_outside(void *context, struct task_struct *task, __u64 *frames, __u32 running);
+
 struct verdict {
     __u32 activity;
     __u32 reach; // of the anchor that gave the activity
@@ -77,14 +91,9 @@ static __always_inline void weigh_dispatch(struct verdict *verdict)
 // Takes the next frame outwards. True at the last one that matters.
 __noinline int weigh_frame(struct verdict *verdict, __u32 index)
 {
-    __u32 zero = 0;
-    __u64 *frames = bpf_map_lookup_elem(&sampled_frames, &zero), at = index;
-
-    barrier_var(at);
-    if (!verdict || !frames || at >= SAMPLED_FRAMES)
+    if (!verdict)
         return true;
-    // A return address may lie just past the function that made the call.
-    __u32 anchor = anchor_at(frames[at] - !!index), reach = anchor >> 8;
+    __u32 anchor = anchor_of_frame(index), reach = anchor >> 8;
     bool is_weak = reach == REACH_OWN_CODE || reach == REACH_STRANDED;
 
     if (reach == REACH_OUR_PROGRAM) {
@@ -245,6 +254,7 @@ int on_sample(void *context)
     ++*ticks;
     struct thread *thread = thread_at_any_time(task);
 
+    sample_outside(context, task, frames, thread ? thread->process : 0);
     if (!thread)
         return 0;
     if (!is_between_windows())

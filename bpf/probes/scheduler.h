@@ -1,6 +1,7 @@
 // Context switches, and the time off the CPU that follows each.
 #pragma once
 
+#include "lib/blame.h"
 #include "lib/budget.h"
 #include "lib/hooks.h"
 #include "lib/pools.h"
@@ -146,6 +147,11 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
 static __always_inline void switch_in(void *context, struct task_struct *task,
                                       struct thread *thread, __u64 now)
 {
+    if (RARELY(may_sleep_on_file(thread))) {
+        __u64 queued = thread->iowait || options.track_delays ? time_queued(task, thread, now) : 0;
+
+        blame_for_sleep(task, thread, time_between(thread->off_cpu_since, now - queued), false);
+    }
     // Without a time off the CPU, `run_delay` was never noted.
     bool is_timed = thread->off_cpu_since || !task->se.sum_exec_runtime;
 
@@ -184,6 +190,8 @@ static __always_inline void account_time_off_cpu(struct task_struct *task, struc
     __u64 passed = time_between(since, now), accounted_until = (since & ~UNCOUNTED) + passed;
 
     sample_sleep(task, thread, since, now);
+    if (may_sleep_on_file(thread) && task->__state)
+        blame_for_sleep(task, thread, passed, true);
     if (accounted_until != since &&
         __sync_val_compare_and_swap(&thread->off_cpu_since, since, accounted_until) == since)
         COUNT(still_off_cpu, .process = thread->process, .reason = thread->reason,

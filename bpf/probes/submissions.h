@@ -1,6 +1,7 @@
 // io_uring requests from submission on: the count, and the evidence of how each one waits.
 #pragma once
 
+#include "lib/blame.h"
 #include "lib/buffers.h"
 #include "lib/hooks.h"
 #include "lib/inflight.h"
@@ -138,6 +139,8 @@ static __always_inline int submit(struct io_kiocb *request, bool prepared)
     // A call's entry has looked already.
     if (!thread->in_call)
         watch_reaping(ADDRESS(ring));
+    else if (RARELY(jiffies != thread->call_sampler.jiffies))
+        vote_for_last_request(thread, jiffies);
     thread->issuing = address;
     thread->entered_ring = ADDRESS(ring);
     thread->ring_flags = ring->flags;
@@ -219,6 +222,8 @@ int BPF_PROG(on_punt, struct io_kiocb *request)
 
     COUNT(punts, .process = thread->process, .op = op, .reason = why, .file_kind = kind,
           .detail = kind == FILE_ON_FILESYSTEM ? filesystem_of(file) : 0, .count = 1);
+    if (has_path(kind))
+        blame_for_punt(thread->process, ADDRESS(request), file, why);
     drill_punt(ctx, thread, inflight, op, why);
     return 0;
 }

@@ -1,6 +1,7 @@
 // Syscall counts, and the event loop's calls in detail.
 #pragma once
 
+#include "lib/blame.h"
 #include "lib/budget.h"
 #include "lib/buffers.h"
 #include "lib/hooks.h"
@@ -90,9 +91,10 @@ __noinline int count_blocking(struct thread *thread, __u32 call, __u64 ns)
         return 0;
     else
         ns = other;
-    if (ns >= SHORTEST_BLOCKING_NS)
-        COUNT_DURATION(blocking, ns, 1, .process = thread->process, .call = call);
-    return 0;
+    if (ns < SHORTEST_BLOCKING_NS)
+        return 0;
+    COUNT_DURATION(blocking, ns, 1, .process = thread->process, .call = call);
+    return blame_for_slow_submit(thread, call, ns);
 }
 
 static __always_inline void begin_call(struct task_struct *task, struct thread *thread,

@@ -67,7 +67,8 @@ static void copies(struct io_uring *ring, char **options)
     }
 }
 
-/* Syncs each line that it logs. With loop=0 it never waits for events, so it keeps nobody waiting. */
+/* Syncs each line that it logs. With loop=0 it never waits for events, so it keeps nobody waiting.
+ */
 static void syncs(struct io_uring *ring, char **options)
 {
     (void)ring;
@@ -132,10 +133,12 @@ static void bursts(struct io_uring *ring, char **options)
 int main(int argc, char **argv)
 {
     void (*const cases[])(struct io_uring *, char **) = {appends, copies, syncs, bursts};
-    int chosen = argc > 1 ? position_in("appends|copies|syncs|bursts", argv[1], strlen(argv[1])) : -1;
+    int chosen =
+        argc > 1 ? position_in("appends|copies|syncs|bursts", argv[1], strlen(argv[1])) : -1;
     if (chosen < 0)
         errx(2, "usage: culprits appends|copies|syncs|bursts [KEY=VALUE...]");
-    allow_options(argv + 2, argv[1], "file|decoy|count|files|direct|async|loop|entries|group|burst");
+    allow_options(argv + 2, argv[1],
+                  "file|decoy|count|files|direct|async|loop|entries|group|burst");
     struct io_uring ring;
     URING(io_uring_queue_init(256, &ring, 0));
     cases[chosen](&ring, argv + 2);

@@ -78,7 +78,8 @@ void accept_herd(const struct run *run)
     shared_listener = listener_with(64);
     SYS(fcntl(shared_listener, F_SETFL, O_NONBLOCK));
     for (int loop = 0; loop < 16; loop++) {
-        intptr_t epoll = epoll_watching(shared_listener, EPOLLIN | (run->near ? EPOLLEXCLUSIVE : 0));
+        intptr_t epoll =
+            epoll_watching(shared_listener, EPOLLIN | (run->near ? EPOLLEXCLUSIVE : 0));
         URING(-pthread_create(&(pthread_t){0}, NULL, accept_for_ever, (void *)epoll));
     }
     REPEAT(run, 200)

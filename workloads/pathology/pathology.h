@@ -126,6 +126,12 @@ void completions_deferred(const struct run *run);
 void cqes_unreaped(const struct run *run);
 void socket_unread(const struct run *run);
 
+/* listeners.c */
+void accept_queue(const struct run *run);
+void accept_herd(const struct run *run);
+void datagram_drops(const struct run *run);
+void small_buffers(const struct run *run);
+
 /* closes.c */
 void closed_socket(const struct run *run);
 

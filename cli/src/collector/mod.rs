@@ -83,6 +83,7 @@ pub struct Collector {
     tick: Duration,
     /// Periods are timed on the monotonic clock from here, so a clock step cannot bend them.
     attached: (Instant, SystemTime),
+    sockets_walked: Instant,
     period_start: Instant,
 }
 
@@ -163,6 +164,7 @@ impl Collector {
             lost_before: [0; LOSSES.len()],
             tick: system::tick()?,
             attached: (Instant::now(), SystemTime::now()),
+            sockets_walked: Instant::now(),
             period_start: Instant::now(),
         };
         collector.globals_mut().socket_walk.attached_ns = sockets::since_boot_ns()?;
@@ -262,6 +264,7 @@ impl Collector {
         }
         self.inspect_backlog()?;
         self.tidy()?;
+        self.read_surroundings()?;
         if part.is_none() {
             self.count_requests_in_flight()?;
         }
@@ -349,10 +352,12 @@ impl Collector {
     }
 
     fn note_blind_spots(&mut self, kernel: &Kernel) {
+        self.begin_outside_work();
         if fresh(&self.globals().read_mostly.sees_interrupts) == 0 {
             let why =
                 "this kernel's interrupt context cannot be read (it needs CONFIG_FAIR_GROUP_SCHED)";
             self.unavailable.entry("wakeups".into()).or_insert(why.into());
+            self.unavailable.entry("outside".into()).or_insert(why.into());
         }
         if !kernel.has_runqueue_time || !kernel.has_runqueue_clock {
             let why = "this kernel lacks CONFIG_SCHED_INFO or CONFIG_FAIR_GROUP_SCHED";

@@ -17,6 +17,9 @@ pub const TIMED_CELL: usize = SUM_CELL + 1;
 /// The descriptive columns that have few enough values to be labels. A thread's name has not.
 const DESCRIPTIVE_LABELS: [&str; 2] = ["role", "flags"];
 
+/// Paths are private, and have no bound. Rows that differ only in one are added up.
+const NEVER_A_LABEL: &str = "file";
+
 /// Rows of one table in one group. A program can invent error numbers, so even the kernel's
 /// vocabulary needs a limit.
 pub const MAX_ROWS: usize = 512;
@@ -90,6 +93,7 @@ impl Layout {
         let mut layout = Self::empty(schema.name);
         for (position, column) in schema.columns.iter().enumerate() {
             match (column.kind, column.merge) {
+                _ if column.name == NEVER_A_LABEL || column.name == "group" => {}
                 // Ring and thread ids are unbounded: their rows are added up, and counted.
                 ("id", Merge::Key) if column.name != "port" => {
                     layout.count_rows(&format!("How many there are. {}", schema.help));

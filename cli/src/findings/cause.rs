@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::sockets::SocketTrouble;
+use crate::measures::files::{Culprit, Shortage};
 use crate::snapshot::{HazardKind, Model, Nanos, Path, PuntReason, Punts, Text};
 
 #[rustfmt::skip]
@@ -16,6 +18,7 @@ pub enum Cause {
         op: Text, reason: PuntReason, target: Text,
         /// The opcode that carries IOSQE_IO_DRAIN. Those behind it are punted too.
         drained_by: Option<Text>,
+        #[serde(flatten)] file: Option<Culprit>,
         #[serde(skip)] needs_no_worker: bool,
         #[serde(skip)] commonest: Vec<Punts>,
     },
@@ -35,7 +38,10 @@ pub enum Cause {
         submit_only: u64, wait_only: u64, split: bool, large: bool, waits_for_storage: bool,
     },
     CqOverflow { overflows: u64, completions: u64, ring: u32, cq_entries: u64 },
-    OpErrors { op: Text, errno: Text, errors: u64, requests: u64, completions: u64, multishot: bool },
+    OpErrors {
+        op: Text, errno: Text, errors: u64, requests: u64, completions: u64, multishot: bool,
+        #[serde(flatten)] shortage: Option<Shortage>,
+    },
     StuckRequests { op: Text, path: Path, in_flight: u64, oldest_seconds: Nanos },
     PileUp { op: Text, in_flight: u64, cq_entries: u64 },
     PhantomIowait { iowait_seconds: Nanos, disk_seconds: Nanos, block_requests: u64 },
@@ -46,7 +52,10 @@ pub enum Cause {
     },
     RingChurn { rings: u64, replaced: u64, requests: u64 },
     EpollBusyLoop { waits: u64, empty: u64, empty_share: f64, hands_off_io: bool },
-    LoopStall { call: &'static str, longest_seconds: Nanos, stalls: u64, waits: u64 },
+    LoopStall {
+        call: &'static str, longest_seconds: Nanos, stalls: u64, waits: u64,
+        #[serde(flatten)] file: Option<Culprit>,
+    },
     LoopSaturated(BusyPool),
     ThreadSpin(BusyPool),
     FaultBound {
@@ -66,6 +75,7 @@ pub enum Cause {
         call: &'static str, slow_calls: u64, longest_seconds: Nanos, blocked_seconds: Nanos,
         has_clients: bool,
         #[serde(flatten)] largest: Option<InlineWork>,
+        #[serde(flatten)] file: Option<Culprit>,
     },
     SubmitFaults {
         call: Text, faults: u64, requests: u64, fault_seconds: Nanos, call_seconds: Nanos,
@@ -77,6 +87,7 @@ pub enum Cause {
     CompletionsDeferred(Untaken),
     CqesUnreaped(Untaken),
     SocketUnread { #[serde(flatten)] untaken: Untaken, model: Model },
+    Socket(SocketTrouble),
     ClosedSocket { requests: u64, held_seconds: Nanos },
     BufferHazard {
         kind: HazardKind, op: Text, user_data: Text, hazards: u64,

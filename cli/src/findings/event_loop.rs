@@ -5,10 +5,11 @@ use super::rule::{Rule, Symptom};
 use super::spin::is_spinning;
 use super::subject::{Subject, runnable};
 use super::thresholds::*;
+use crate::measures::files::Culprit;
 use crate::measures::pools::hands_off_io;
 use crate::measures::usage::{waits_for_storage, waits_in};
 use crate::measures::{ring_traffic, share, total};
-use crate::snapshot::{Call, Histogram, Path, Process, Reason, Role, Waits};
+use crate::snapshot::{Call, Histogram, Path, Process, Reason, Role, Trouble, Waits};
 
 pub const NO_BATCHING: Rule = Rule {
     id: "no-batching",
@@ -114,6 +115,8 @@ fn stall(subject: Subject) -> Option<Cause> {
         longest_seconds: waits.stalls.max()?,
         stalls: long_gaps(waits),
         waits: waits.waiting,
+        file: Culprit::of(subject.process, Trouble::Blocked, |_| true)
+            .filter(|file| share(file.seconds.0, waits.stalls.seconds.0) >= BLAMED_SHARE),
     })
 }
 

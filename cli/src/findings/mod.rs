@@ -15,6 +15,7 @@ mod rule;
 mod sends;
 mod setup;
 mod severity;
+mod sockets;
 mod spin;
 mod subject;
 mod submits;
@@ -62,6 +63,10 @@ const RULES: &[Rule] = &[
     untaken::COMPLETIONS_DEFERRED,
     untaken::CQES_UNREAPED,
     untaken::SOCKET_UNREAD,
+    sockets::ACCEPT_QUEUE,
+    sockets::ACCEPT_HERD,
+    sockets::DATAGRAM_DROPS,
+    sockets::SMALL_BUFFERS,
     held::CLOSED_SOCKET,
     held::BUFFER_HAZARD,
     quota::CPU_THROTTLED,
@@ -85,6 +90,12 @@ pub fn skipped(snapshot: &Snapshot) -> Vec<(&'static str, &'static str)> {
     let lacks = |rule: &Rule| rule.lacks(snapshot).or(rule.needs.iter().copied().find(is_unseen));
     let is_wanted = |rule: &&Rule| rule.id != held::BUFFER_HAZARD.id || snapshot.checked_buffers;
     RULES.iter().filter(is_wanted).filter_map(|rule| Some((rule.id, lacks(rule)?))).collect()
+}
+
+/// Whether it tells of trouble at a socket, which no figure of CPU time shows.
+pub fn is_at_socket(finding: &Finding) -> bool {
+    use sockets::*;
+    [ACCEPT_QUEUE, ACCEPT_HERD, DATAGRAM_DROPS, SMALL_BUFFERS].iter().any(|it| finding.id == it.id)
 }
 
 /// The id of every finding that can be raised.

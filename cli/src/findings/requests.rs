@@ -7,6 +7,7 @@ use super::severity::of_error;
 use super::subject::Subject;
 use super::thresholds::*;
 use super::untaken::left_waiting;
+use crate::measures::files::Shortage;
 use crate::measures::usage::{completions_of, is_multishot, requests_of, waits_in};
 use crate::measures::{share, total};
 use crate::snapshot::{BacklogKind, Call, Errors, Path, Pending, Process, Reason, Role, Severity};
@@ -81,6 +82,7 @@ fn op_errors(subject: Subject) -> Option<Cause> {
         requests: requests(&row),
         completions: completions_of(process, &row.op).max(row.count),
         multishot: is_multishot(process, &row.op),
+        shortage: Shortage::of(process).filter(|_| row.errno == "ENOBUFS"),
         errors: row.count,
         op: row.op,
         errno: row.errno,

@@ -72,8 +72,11 @@ fn accept_queue(subject: Subject) -> Option<Cause> {
         SocketTrouble::Neglected { port, queued, waited_seconds, drops }
     });
     let full = listeners().filter(|row| row.drops >= SOCKET_DROPS).max_by_key(|row| row.drops);
-    let full =
-        full.map(|&Sockets { port, drops, limit, .. }| SocketTrouble::Full { port, drops, backlog: limit });
+    let full = full.map(|&Sockets { port, drops, limit, .. }| SocketTrouble::Full {
+        port,
+        drops,
+        backlog: limit,
+    });
     neglected.or(full).map(Cause::Socket)
 }
 

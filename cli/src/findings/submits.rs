@@ -4,8 +4,9 @@ use super::cause::{Cause, InlineWork};
 use super::rule::{Rule, Symptom};
 use super::subject::Subject;
 use super::thresholds::{self, *};
+use crate::measures::files::Culprit;
 use crate::measures::{delays, share, total};
-use crate::snapshot::{Call, Nanos, Path, Process, Stage, Syscalls, Waits};
+use crate::snapshot::{Call, Nanos, Path, Process, Stage, Syscalls, Trouble, Waits};
 
 pub const SLOW_SUBMIT: Rule = Rule {
     id: "slow-submit",
@@ -51,6 +52,8 @@ fn slow_submit(subject: Subject) -> Option<Cause> {
         blocked_seconds: waits.blocking.seconds,
         has_clients: delays::at(process, Stage::Socket).is_some()
             || subject.completions(Path::FastPoll) > 0,
+        file: Culprit::of(process, Trouble::Submit, |_| true)
+            .filter(|file| share(file.seconds.0, waits.blocking.seconds.0) >= BLAMED_SHARE),
         largest: inline.max_by_key(|row| row.bytes).map(|row| InlineWork {
             op: row.op.clone(),
             inline_bytes: row.bytes,

@@ -127,6 +127,9 @@ pub const SLOW_SUBMITS: u64 = 3;
 pub const VERY_SLOW_SUBMIT: Nanos = milliseconds(250);
 pub const SLOW_SUBMITS_THREADS: f64 = 0.1;
 
+/// A file is named if it accounts for this much of the slow submits' or the stalls' time.
+pub const BLAMED_SHARE: f64 = 0.5;
+
 pub const SUBMIT_FAULTS: Floor = Floor { count: 5000, per_second: 2000.0 };
 pub const SUBMIT_FAULTS_PER_REQUEST: f64 = 0.25;
 /// Of the CPU time in submitting calls.
@@ -147,6 +150,13 @@ pub const UNTAKEN_AGE: Nanos = milliseconds(500);
 /// For work that is always taken late: half of it, and this many times.
 pub const LATE: Nanos = milliseconds(100);
 pub const LATE_COUNT: u64 = 5;
+
+pub const SOCKET_DROPS: u64 = 10;
+pub const HERD_WAITERS: u64 = 4;
+pub const HERD_CONNECTIONS: Floor = Floor { count: 100, per_second: 10.0 };
+/// Context switches for each connection, as a share of the waiters.
+pub const HERD_WOKEN_SHARE: f64 = 0.5;
+pub const BUFFER_STALL: Nanos = milliseconds(250);
 
 pub const THROTTLED_PERIODS: Floor = Floor { count: 5, per_second: 1.0 };
 pub const THROTTLED_SHARE_WARN: f64 = 0.25;

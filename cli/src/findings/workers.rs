@@ -6,9 +6,10 @@ use super::cause::Cause;
 use super::rule::{Rule, Symptom};
 use super::subject::{Subject, runnable};
 use super::thresholds::*;
+use crate::measures::files::Culprit;
 use crate::measures::usage::{SYNCS, needs_no_worker};
 use crate::measures::{share, total};
-use crate::snapshot::{Feature, Process, PuntReason, Punts, Reason, Role};
+use crate::snapshot::{Feature, Process, PuntReason, Punts, Reason, Role, Trouble};
 
 pub const WORKER_PUNTS: Rule = Rule {
     id: "worker-punts",
@@ -71,6 +72,7 @@ fn punts(subject: Subject) -> Option<Cause> {
         requests,
         worker_seconds: subject.cpu(Role::Worker).seconds,
         needs_no_worker: needs_no_worker(process, &top),
+        file: Culprit::of(process, Trouble::Punt, |row| row.op == top.op),
         op: top.op,
         reason: top.reason,
         target: top.target,

@@ -26,7 +26,11 @@ pub struct Culprit {
 
 impl Culprit {
     /// Among the rows that `is_wanted` lets through.
-    pub fn of(ledger: &Ledger, trouble: Trouble, is_wanted: impl Fn(&Files) -> bool) -> Option<Self> {
+    pub fn of(
+        ledger: &Ledger,
+        trouble: Trouble,
+        is_wanted: impl Fn(&Files) -> bool,
+    ) -> Option<Self> {
         let size = |row: &Files| if trouble == Trouble::Punt { row.count } else { row.seconds.0 };
         let rows = ledger.files.iter().filter(|row| row.trouble == trouble);
         let named = rows.clone().filter(|row| row.file != Files::OTHERS && is_wanted(row));

@@ -6,6 +6,7 @@ pub mod compare;
 mod cost;
 pub mod delays;
 mod figures;
+pub mod files;
 pub mod operation;
 pub mod pools;
 mod service;

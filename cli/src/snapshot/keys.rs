@@ -130,6 +130,51 @@ keys! {
         Drain,
     } | Other
 
+    /// How a file kept work waiting.
+    Trouble {
+        #[default] Punt,
+        Submit,
+        Blocked,
+    } | Other
+
+    /// Why it did.
+    FileReason {
+        NoNowait,
+        BufferedWrite,
+        Extends,
+        Sync,
+        Forced,
+        Always,
+        Drain,
+        WouldBlock,
+        Inline,
+        Disk,
+        Lock,
+        #[default] Other,
+    }
+
+    /// What a socket is for.
+    SocketKind {
+        #[default] Listener,
+        Udp,
+        Tcp,
+    } | Other
+
+    /// What memory holds.
+    MemoryKind {
+        #[default] Own,
+        Sockets,
+        Rings,
+        Provided,
+    } | Other
+
+    /// What the kernel does for a process outside its threads.
+    OutsideKind {
+        #[default] Network,
+        Peers,
+        Disk,
+    } | Other
+
     /// How a block request ended.
     DiskCompletion {
         #[default] Irq,

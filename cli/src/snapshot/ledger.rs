@@ -8,8 +8,9 @@ use super::table::{
     ledger,
 };
 use super::{
-    Activity, BacklogKind, Call, DiskCompletion, Feature, HazardKind, Histogram, Nanos, Path,
-    PuntReason, Reason, Role, Sleep, Stage, Text, Waker,
+    Activity, BacklogKind, Call, DiskCompletion, Feature, FileReason, HazardKind, Histogram,
+    MemoryKind, Nanos, OutsideKind, Path, PuntReason, Reason, Role, Sleep, SocketKind, Stage, Text,
+    Trouble, Waker,
 };
 
 ledger! {
@@ -213,6 +214,44 @@ ledger! {
         oldest_seconds: Nanos = Peak,
     }
 
+    /// TCP connections that the process accepted, by its own port.
+    connections: Connections(port: u32) is Exact {
+        /// The most accepted connections found open at once.
+        open: u64 = Peak,
+        /// Connections accepted.
+        opened: u64 = Sum,
+        /// The time for which accepted connections were open, added up from each look at them.
+        open_seconds: Nanos = Sum,
+    }
+
+    /// The memory of a process that had accepted connections open.
+    connection_memory: ConnectionMemory(kind: MemoryKind) is Exact {
+        /// The most memory found while connections were open. Provided buffers are a part of the process's own once used.
+        bytes: u64 = Peak,
+    }
+
+    /// Every listener, and the UDP and TCP sockets that had trouble. Port 0 stands for outgoing connections.
+    sockets: Sockets(kind: SocketKind, port: u32) is Exact {
+        /// A listener's backlog, or the bytes of the buffer that was too small.
+        limit: u64 = Latest,
+        /// SYNs and handshakes that a listener dropped, or datagrams that a UDP socket did.
+        drops: u64 = Sum,
+        /// The most connections found waiting to be accepted.
+        queued: u64 = Peak,
+        /// The longest that a connection was found to have waited to be accepted.
+        oldest_seconds: Nanos = Peak,
+        /// The most epoll sets, polls and rings that every new connection wakes.
+        waiters: u64 = Peak,
+        /// Time in which a buffer that the program set kept TCP from sending.
+        stalled_seconds: Nanos = Sum,
+    }
+
+    /// What the kernel did for the process outside its threads, from samples.
+    outside: Outside(kind: OutsideKind) is Exact {
+        /// CPU time spent on the process's packets and disk I/O that is not in cpu.seconds.
+        seconds: Nanos = Sum,
+    }
+
     /// io_uring submissions.
     requests: Requests(op: Text) is Estimated {
         /// io_uring requests submitted.
@@ -257,6 +296,28 @@ ledger! {
     punts: Punts(op: Text, reason: PuntReason, target: Text) is Estimated {
         /// io_uring requests handed to a worker thread.
         count: u64 = Sum,
+    }
+
+    /// The files behind punts, slow submitting calls and sleeps of an event loop's thread.
+    files: Files(trouble: Trouble, op: Text, reason: FileReason, filesystem: Text, file: Text) is Glimpsed {
+        /// Punts, slow submitting calls, or sleeps of an event loop's thread, that a file caused.
+        count: u64 = Sum,
+        /// Time for which those calls and sleeps kept the thread.
+        seconds: Nanos = Sum,
+    }
+
+    /// Provided-buffer rings from which a read or receive took a buffer, or found none.
+    buffer_rings: BufferRings(ring: u32, group: u32) is Glimpsed {
+        /// Entries of the provided-buffer ring.
+        entries: u64 = Latest,
+        /// The size of its largest buffer.
+        buffer_bytes: u64 = Latest,
+        /// The most entries without a buffer. The rest are the low-water mark.
+        most_empty: u64 = Peak,
+        /// Requests that found no buffer, and failed with ENOBUFS.
+        refusals: u64 = Sum,
+        /// How many more buffers would have held all that waited in the worst shortage.
+        shortfall: u64 = Peak,
     }
 
     /// Block requests, whichever API issued them.

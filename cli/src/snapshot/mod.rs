@@ -1,6 +1,7 @@
 //! The Snapshot: everything measured over one period. All outputs are functions of it.
 
 mod estimated;
+mod files;
 mod histogram;
 mod host_usage;
 mod keys;
@@ -223,6 +224,12 @@ impl Process {
         // Workers come and go all day, and a sum must not grow with them.
         if self.threads.len() > 1024 {
             self.threads = busiest(self.threads.to_vec(), 512);
+        }
+        if self.files.len() > 1024 {
+            self.files = Files::folded(&self.files, 128);
+        }
+        if self.buffer_rings.len() > MOST_RINGS {
+            self.buffer_rings = self.buffer_rings[MOST_RINGS / 2..].iter().cloned().collect();
         }
         if self.rings.len() > MOST_RINGS {
             self.fold_oldest_rings();

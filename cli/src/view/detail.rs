@@ -68,11 +68,14 @@ pub fn content(scene: &Scene, shown: &Shown, tab: Tab, height: usize) -> Lines {
             }
             lines
         }
-        Tab::Scheduler => panels(&[switches, wakeups, cpu, activities, faults, polling], None),
+        Tab::Scheduler => {
+            panels(&[switches, wakeups, cpu, activities, outside, faults, polling], None)
+        }
         Tab::Requests => [
             panels(&[completions], None),
             latencies(scene, process),
             panels(&[requests, punts, errors, hazards, pending, disk, refusals], None),
+            panels(&[files], None),
             panels(&[rings], None),
         ]
         .concat(),
@@ -84,8 +87,14 @@ pub fn content(scene: &Scene, shown: &Shown, tab: Tab, height: usize) -> Lines {
         ]
         .concat(),
         Tab::Findings => notices::explained(scene, Some(shown)),
-        Tab::Delays => [panels(&[delays, backlog], None), delay_times(scene, process)].concat(),
-        Tab::Rings => [panels(&[rings], None), panels(&[checklist, usage], None)].concat(),
+        Tab::Delays => [
+            panels(&[delays, backlog, sockets, connections, connection_memory], None),
+            delay_times(scene, process),
+        ]
+        .concat(),
+        Tab::Rings => {
+            [panels(&[rings, buffer_rings], None), panels(&[checklist, usage], None)].concat()
+        }
     };
     if lines.is_empty() {
         vec!["Nothing happened here in this period.".dim().into()]

@@ -45,14 +45,23 @@ const fn probe(
     Probe { program, tracepoint, group, feeds }
 }
 
-const COMPLETED: &[&str] =
-    &["completions", "errors", "pending", "polling", "rings.in_flight", "delays", "hazards"];
+const COMPLETED: &[&str] = &[
+    "completions",
+    "errors",
+    "pending",
+    "polling",
+    "rings.in_flight",
+    "delays",
+    "hazards",
+    "buffer_rings",
+];
 const SUBMITTED: &[&str] = &[
     "requests",
     "usage",
     "completions",
     "errors",
     "punts",
+    "buffer_rings",
     "rings",
     "pending",
     "polling",
@@ -60,7 +69,9 @@ const SUBMITTED: &[&str] = &[
     "hazards",
     "activities.peek_samples",
 ];
+const WALKED: &[&str] = &["replies", "connections", "connection_memory", "sockets", "outside"];
 const SAMPLED: &[&str] = &[
+    "outside",
     "activities",
     "faults.seconds",
     "faults.cow_seconds",
@@ -80,7 +91,7 @@ const PROBES: &[Probe] = &[
         Sched,
         "sched_switch",
         "on_switch",
-        &["switches", "sleeps", "wakeups", "polling", "delays"],
+        &["switches", "files", "sleeps", "wakeups", "polling", "delays"],
     ),
     probe(
         Syscalls,
@@ -92,11 +103,11 @@ const PROBES: &[Probe] = &[
         Syscalls,
         "sys_enter",
         "on_syscall",
-        &["syscalls", "waits", "refusals", "polling", "pools.syscalls", "hazards"],
+        &["syscalls", "waits", "refusals", "polling", "pools.syscalls", "files", "hazards"],
     ),
     probe(Uring, "io_uring_complete", "on_complete", COMPLETED),
     probe(Uring, "io_uring_cqe_overflow", "on_overflow", &["rings.overflows"]),
-    probe(Uring, "io_uring_queue_async_work", "on_punt", &["punts", "completions"]),
+    probe(Uring, "io_uring_queue_async_work", "on_punt", &["punts", "completions", "files"]),
     probe(Uring, "io_uring_poll_arm", "on_poll_armed", &["completions"]),
     probe(Uring, "io_uring_local_work_run", "on_deferred_work", &[]),
     probe(Uring, "io_uring_task_add", "on_ready", &["completions", "delays"]),
@@ -114,8 +125,8 @@ const PROBES: &[Probe] = &[
     probe(Block, "block_getrq", "on_block_request", &["disk"]),
     probe(Delays, "backlog", INSPECTOR, &["delays", "backlog"]),
     probe(Delays, "sock_recv_length", "on_mptcp_read", &[]),
-    probe(Replies, "tcp_destroy_sock", "on_socket_end", &["replies"]),
-    probe(Replies, "inet_sock_set_state", "on_socket_state", &["replies"]),
+    probe(Replies, "tcp_destroy_sock", "on_socket_end", WALKED),
+    probe(Replies, "inet_sock_set_state", "on_socket_state", WALKED),
     probe(Replies, "net_dev_queue", "on_transmit", &["replies"]),
     probe(Replies, "tcp_rcv_space_adjust", "on_socket_read", &["replies", "delays", "backlog"]),
     probe(Replies, "tcp_probe", "on_segment", &["replies", "delays"]),

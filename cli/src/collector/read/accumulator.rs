@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::counters::{Delta, add_delta};
+use super::files::FileNames;
 use super::inflight::path_so_far;
+use super::outside::OutsideWork;
 use super::process::ProcessState;
 use super::quotas::Quotas;
 use super::records::Record;
@@ -13,7 +15,7 @@ use crate::collector::budget::estimate::Part;
 use crate::collector::names::{Names, uring};
 use crate::collector::sampler::Gaps;
 use crate::collector::skeleton::types::{buffer_event, inflight, ring_record, slot_use};
-use crate::snapshot::{Nanos, Path, Pending, Process};
+use crate::snapshot::{Ledger, Nanos, Path, Pending, Process};
 
 /// A process's teardown, and the cancelling of its requests, go on after its exit.
 const KEPT_AFTER_EXIT: Duration = Duration::from_secs(3);
@@ -62,6 +64,8 @@ pub struct Accumulator {
     states: FxHashMap<u32, ProcessState>,
     rings: FxHashMap<u32, Ring>,
     quotas: Quotas,
+    pub files: FileNames,
+    pub outside: OutsideWork,
     /// When the current round of reading began.
     pub now: Instant,
 }
@@ -82,11 +86,14 @@ impl Accumulator {
             states: FxHashMap::default(),
             rings: FxHashMap::default(),
             quotas: Quotas::default(),
+            files: FileNames::default(),
+            outside: OutsideWork::default(),
             now: Instant::now(),
         }
     }
 
     pub fn note_record(&mut self, record: Record) {
+        self.outside.note(&record);
         match record {
             Record::Process(record, cgroup) => {
                 record.quota.each.iter().for_each(|quota| self.quotas.note(quota));
@@ -131,6 +138,11 @@ impl Accumulator {
         );
     }
 
+    /// For rows that come from elsewhere than the counters.
+    pub fn ledger_of(&mut self, process: u32) -> &mut Ledger {
+        &mut state_of(&mut self.states, process, self.now).open().ledger
+    }
+
     pub fn note_buffer(&mut self, event: &buffer_event) {
         state_of(&mut self.states, event.process, self.now).note_buffer(event, &self.names);
     }
@@ -167,6 +179,7 @@ impl Accumulator {
         let mut under_quota = Vec::new();
         let mut closed = Closed { processes: Vec::new(), unnamed: 0, lacks_a_ring };
         self.states.retain(|_, state| {
+            state.name_files(&self.files, &self.names);
             if let Some(process) = state.close(gaps, part) {
                 under_quota.extend(state.quotas.iter().map(|&id| (id, closed.processes.len())));
                 closed.processes.push(process);

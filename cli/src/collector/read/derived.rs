@@ -161,6 +161,10 @@ pub fn punts(to: &mut Interval, names: &Names, counts: PuntsCounts) {
     to.ledger.punts.add(Punts { op, reason, target, count: counts.count });
 }
 
+pub fn blamed(to: &mut Interval, _: &Names, counts: BlamedCounts) {
+    to.blamed.push(counts);
+}
+
 pub fn samples(to: &mut Interval, _: &Names, counts: SamplesCounts) {
     to.samples.push(counts);
 }

@@ -4,8 +4,11 @@ pub mod accumulator;
 pub mod cells;
 pub mod counters;
 mod derived;
+pub mod files;
 mod hazards;
+mod holdings;
 pub mod inflight;
+pub mod outside;
 mod process;
 mod quotas;
 pub mod records;
@@ -13,6 +16,7 @@ pub mod shared_memory;
 mod sleeps;
 pub mod sockets;
 pub mod statistics;
+mod surroundings;
 pub mod threads;
 
 #[cfg(test)]

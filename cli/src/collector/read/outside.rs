@@ -50,7 +50,8 @@ impl OutsideWork {
         samples: &[(outside_key, u64)],
         host_disk_bytes: Option<u64>,
     ) -> Vec<(u32, Outside)> {
-        let (names, disk_bytes) = (std::mem::take(&mut self.names), std::mem::take(&mut self.disk_bytes));
+        let (names, disk_bytes) =
+            (std::mem::take(&mut self.names), std::mem::take(&mut self.disk_bytes));
         let row = |kind, samples: f64| Outside {
             kind,
             seconds: Nanos::from_seconds(samples * PERIOD.as_secs_f64()),
@@ -64,7 +65,9 @@ impl OutsideWork {
         for (key, count) in samples.iter().filter(|(key, _)| key.owner == 0) {
             match kind_of(key) {
                 OutsideKind::Disk => on_disk += *count as f64,
-                kind => self.stages[kind as usize][usize::from(key.is_at_socket != 0)] += *count as f64,
+                kind => {
+                    self.stages[kind as usize][usize::from(key.is_at_socket != 0)] += *count as f64
+                }
             }
         }
         // What ran in a fellow worker's thread is in the service's own time.
@@ -78,10 +81,13 @@ impl OutsideWork {
             (key.owner, row(kind_of(key), *count as f64 * factor))
         }));
         let earlier = std::mem::replace(&mut self.host_disk_bytes, host_disk_bytes);
-        let of_host = host_disk_bytes.zip(earlier).map_or(0, |(now, then)| now.saturating_sub(then));
+        let of_host =
+            host_disk_bytes.zip(earlier).map_or(0, |(now, then)| now.saturating_sub(then));
         let all = of_host.max(total(disk_bytes.values().copied())) as f64;
         let shares = disk_bytes.into_iter().filter(|_| on_disk > 0.0);
-        rows.extend(shares.map(|(it, bytes)| (it, row(OutsideKind::Disk, on_disk * bytes as f64 / all))));
+        rows.extend(
+            shares.map(|(it, bytes)| (it, row(OutsideKind::Disk, on_disk * bytes as f64 / all))),
+        );
         rows
     }
 }
@@ -102,7 +108,8 @@ mod tests {
     #[test]
     fn the_way_to_the_sockets_is_shared_like_the_work_at_them() {
         let names = [(1, [1; 16]), (2, [1; 16]), (3, [3; 16])].into_iter().collect();
-        let at = |owner, running, is_at_socket| key(owner, running, OutsideKind::Network, is_at_socket);
+        let at =
+            |owner, running, is_at_socket| key(owner, running, OutsideKind::Network, is_at_socket);
         let samples = [
             (at(0, 0, false), 100),
             (at(0, 0, true), 200),

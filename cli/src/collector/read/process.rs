@@ -4,7 +4,9 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
+use super::counters::BlamedCounts;
 use super::counters::SamplesCounts;
+use super::files::FileNames;
 use super::hazards::Buffers;
 use super::threads::ThreadUsage;
 use crate::collector::budget::estimate::{Estimator, Exact, Part};
@@ -48,6 +50,7 @@ pub struct Interval {
     /// By id. The accumulator fills in what each ring is.
     pub rings: FxHashMap<u32, Rings>,
     pub samples: Vec<SamplesCounts>,
+    pub blamed: Vec<BlamedCounts>,
     pub exact: Exact,
 }
 
@@ -130,6 +133,12 @@ impl ProcessState {
         }
     }
 
+    pub fn name_files(&mut self, files: &FileNames, names: &Names) {
+        if let Some(interval) = self.open.as_mut().filter(|it| !it.blamed.is_empty()) {
+            interval.ledger.files = files.table(&interval.blamed, names);
+        }
+    }
+
     /// Completes the rows of the rings in use or still held. `find` gives a ring's record, and
     /// whether the ring is open.
     pub fn list_rings(&mut self, find: impl Fn(u32) -> Option<(ring_record, bool)>) {
@@ -160,7 +169,7 @@ impl ProcessState {
     /// With a `part`, the hot probes saw only that much of it.
     pub fn close(&mut self, gaps: Gaps, part: Option<Part>) -> Option<Process> {
         self.identity.as_ref()?;
-        let Interval { mut ledger, rings, samples, exact } = *self.open.take()?;
+        let Interval { mut ledger, rings, samples, exact, .. } = *self.open.take()?;
         self.usage.close(&mut ledger);
         ledger.rings = rings.into_values().collect();
         self.estimator.take_if(|_| part.is_none());

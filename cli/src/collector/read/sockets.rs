@@ -20,7 +20,7 @@ pub fn since_boot_ns() -> Result<u64> {
 
 impl Collector {
     /// Unless `is_whole`, a large walk leaves some sockets to the next ones. Their bytes come late.
-    pub(in crate::collector) fn walk_sockets(&mut self, is_whole: bool) -> Result<()> {
+    pub fn walk_sockets(&mut self, is_whole: bool) -> Result<()> {
         let walk = &mut self.globals_mut().socket_walk;
         walk.slots = 0;
         if is_whole {
@@ -28,6 +28,7 @@ impl Collector {
         }
         let Some(link) = &self.walk_sockets else { return Ok(()) };
         self.walk(link)?;
+        self.read_holdings()?;
         let walk = &mut self.globals_mut().socket_walk;
         walk.stride = next_stride(walk.stride, fresh(&walk.slots));
         walk.round = walk.round.wrapping_add(1);

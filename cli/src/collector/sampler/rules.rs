@@ -95,6 +95,8 @@ pub const RULES: &[(Activity, Reach, &str)] = &[
         sock_close sock_release"),
     (NetSoftirq, Callees, "net_rx_action net_tx_action do_softirq netif_receive_skb* napi_gro_receive \
         napi_gro_frags gro_receive_skb tcp_write_timer tcp_delack_timer tcp_tasklet_func"),
+    // These claim next to nothing. They tell bpf/probes/outside.h that a packet has reached its socket.
+    (NetSoftirq, OwnCode, "tcp_v4_do_rcv tcp_v6_do_rcv udp_queue_rcv_one_skb udpv6_queue_rcv_one_skb"),
 
     (File, Callees, "ksys_read ksys_write vfs_* sys_pread64 sys_pwrite64 do_readv do_writev do_preadv do_pwritev \
         *_read_iter *_write_iter filemap_read generic_perform_write iomap_dio_rw iomap_dio_complete \
@@ -109,6 +111,11 @@ pub const RULES: &[(Activity, Reach, &str)] = &[
     (File, Callees, "io_read io_read_fixed io_read_mshot io_write io_write_fixed io_uring_cmd aio_read aio_write"),
     (File, Callees, "sys_splice sys_tee do_tee sys_vmsplice sys_fallocate sys_sync_file_range create_pipe_files \
         do_statx do_rmdir do_linkat do_symlinkat file_getxattr file_setxattr path_getxattr* path_setxattr*"),
+    // What kernel threads do to write files back, and to finish their I/O.
+    (File, Callees, "wb_workfn kjournald2 iomap_dio_complete_work iomap_dio_simple_complete_work \
+        dio_aio_complete_work ext4_end_io_rsv_work xfs_end_io xlog_cil_push_work xlog_ioend_work btrfs_work_helper"),
+    (Block, Callees, "blk_mq_run_work_fn blk_mq_requeue_work bio_dirty_fn loop_process_work kcryptd_crypt \
+        dmcrypt_write md_thread"),
     (File, Pinning, "bio_iov_iter_get_pages bio_set_pages_dirty bio_check_pages_dirty bio_release_pages"),
     (Block, Callees, "submit_bio submit_bio_noacct* submit_bio_wait blk_mq_submit_bio blkdev_direct_IO* \
         blk_finish_plug blk_flush_plug blk_mq_flush_plug_list blk_mq_run_hw_queue blk_execute_rq* \

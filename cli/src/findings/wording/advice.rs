@@ -195,6 +195,7 @@ pub fn advice(cause: &Cause, period: Period) -> &'static str {
              under EPOLLET, and on a ring arm a receive again after each one that lacks \
              IORING_CQE_F_MORE."
         }
+        Socket(trouble) => super::sockets::advice(trouble),
         ClosedSocket { .. } => {
             "close does not cancel a request, which keeps its file open. Let the socket's sends \
              finish, cancel its other requests (io_uring_prep_cancel_fd), and then close."

@@ -1,6 +1,7 @@
 //! A cause in words.
 
 mod advice;
+mod sockets;
 mod summary;
 
 pub use advice::advice;

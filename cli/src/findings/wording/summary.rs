@@ -8,8 +8,27 @@ use crate::format::{bytes, counted, duration, exact, percent, rate, short};
 use crate::measures::share;
 use crate::snapshot::{HazardKind, Model, Nanos, Path, PuntReason, Punts, Text};
 
-#[rustfmt::skip]
 pub fn summary(cause: &Cause, period: Period) -> String {
+    let detail = match cause {
+        WorkerPunts { file: Some(file), .. } => format!(
+            " Of the punts on files, {} are {}, because {}.",
+            percent(file.share),
+            file.what(),
+            file.why()
+        ),
+        SlowSubmit { file: Some(file), .. } => format!(" The time goes to {}.", file.what()),
+        LoopStall { file: Some(file), .. } => {
+            let slept = duration(file.seconds);
+            format!(" Its thread slept for {slept} in {}, because {}.", file.what(), file.why())
+        }
+        OpErrors { shortage: Some(shortage), .. } => format!(" {}", shortage.in_words()),
+        _ => String::new(),
+    };
+    opening(cause, period) + &detail
+}
+
+#[rustfmt::skip]
+fn opening(cause: &Cause, period: Period) -> String {
     let pace = |count: &u64| format!("{}/s", rate(period.per_second(*count)));
     let load = |time: &Nanos| percent(period.load(*time));
     let part = |part: &u64, whole: &u64| percent(share(*part, *whole).min(1.0));
@@ -186,6 +205,7 @@ pub fn summary(cause: &Cause, period: Period) -> String {
         ),
         CqesUnreaped(untaken) => waited("CQEs were posted and not reaped", untaken),
         SocketUnread { untaken, .. } => waited("Data lay unread in a TCP socket", untaken),
+        Socket(trouble) => super::sockets::summary(trouble),
         ClosedSocket { requests, held_seconds } => format!(
             "{} a socket that was closed {} ago or more, so the peer sees no end and the port stays \
              in use.",

@@ -1,19 +1,23 @@
 //! How each table of a process's ledger is laid out, in text and in the live view alike.
 
 mod calls;
+mod files;
 mod replies;
 mod requests;
 mod rings;
 mod scheduling;
+mod sockets;
 mod waiting;
 
 use std::cmp::Reverse;
 
 pub use calls::*;
+pub use files::*;
 pub use replies::*;
 pub use requests::*;
 pub use rings::*;
 pub use scheduling::*;
+pub use sockets::*;
 pub use waiting::*;
 
 use super::grid::{Builder, Grid, Period};
@@ -28,6 +32,7 @@ pub const ALL: &[Layout] = &[
     replies,
     cpu,
     activities,
+    outside,
     pools,
     sleeps,
     throttling,
@@ -36,15 +41,20 @@ pub const ALL: &[Layout] = &[
     waits,
     delays,
     backlog,
+    connections,
+    connection_memory,
+    sockets,
     requests,
     completions,
     errors,
     hazards,
     punts,
+    files,
     pending,
     polling,
     disk,
     rings,
+    buffer_rings,
     checklist,
     usage,
     refusals,
