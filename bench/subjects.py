@@ -94,7 +94,10 @@ def serving(command: str) -> Iterator[tuple[int, int]]:
     shell = ("sh", "-c", "exec " + command.format(port=port))
     with running(*shell, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         while server.poll() is None:
-            with contextlib.suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+            with (
+                contextlib.suppress(ConnectionError),
+                socket.create_connection(("127.0.0.1", port)),
+            ):
                 break
             time.sleep(0.05)
         else:

@@ -81,6 +81,15 @@ def test_switches_and_cpu_time_are_the_kernels():
 
 
 @pytest.mark.alone
+def test_the_kernels_own_count_of_reads_and_writes_gives_their_number():
+    copying = ("dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=2000000", "status=none")
+    process = stat(*BUDGET, "--", *copying).process()
+    assert process.total("cpu", "metered_seconds") == process.total("cpu", "quiet_seconds") > 0
+    calls = process.by("syscalls", "name")
+    assert calls["read"] + calls["write"] == pytest.approx(4_000_000, rel=0.01)
+
+
+@pytest.mark.alone
 def test_valkey_is_estimated_and_raises_no_warning(valkey):
     requests = 300_000
     with Uringtop("stat", "--json", *BUDGET, "-p", valkey.pid) as measuring:

@@ -51,6 +51,13 @@ def test_a_planted_difference_comes_first(planted, activity, event):
         assert first["events"][0]["values"] == pytest.approx([0, 8], abs=0.1)
 
 
+def test_by_default_times_are_from_between_windows_and_exact_counts_every_event():
+    with loaded("epoll") as server:
+        quiet, exact = (explain("-p", server, "-d", 3, *flags) for flags in ([], ["--exact"]))
+    assert any("from between them" in note for note in quiet["notes"])
+    assert not any("estimated from windows" in note for note in exact["notes"])
+
+
 def test_recordings_that_alternate_are_paired(tmp_path):
     """How often twins are called different is a rate, which bench/verdicts.py measures."""
     folders = [tmp_path / name for name in "ab"]

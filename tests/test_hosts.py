@@ -12,7 +12,19 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, URINGTOP, Background, Snapshot, need_root, run, workload
+from harness import (
+    BUILD,
+    ROOT,
+    URINGTOP,
+    Background,
+    Snapshot,
+    Uringtop,
+    known,
+    need_root,
+    run,
+    wait_until,
+    workload,
+)
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
@@ -99,3 +111,23 @@ def test_absent_cpus_take_no_counter_space_and_late_ones_are_counted(guest):
     assert snapshot["lost"]["counters"] == 0
     assert snapshot.together().total("requests") == 4000
     assert snapshot.together().total("syscalls", name="getppid") >= 5000
+
+
+@pytest.mark.parametrize("flags", [[], ["--interrupt-isolated"]])
+def test_no_window_follows_the_first_where_cpus_are_isolated_unless_that_is_allowed(flags):
+    isolating = 'echo 1 >"$0"; mount --bind "$0" /sys/devices/system/cpu/isolated; exec "$@"'
+
+    def later_coverages():
+        """The first window ends in the first interval that has an estimate."""
+        intervals = Snapshot.parse_lines(top.stdout.rpartition("\n")[0])
+        return [it["estimated"]["syscalls"]["coverage"] for it in intervals if it["estimated"]][1:]
+
+    with tempfile.NamedTemporaryFile() as cpus, Background(*known(f"getppid n={10**12}")) as busy:
+        prefix = ("unshare", "--mount", "sh", "-ec", isolating, cpus.name)
+        with Uringtop("--json", "--budget", 1, "-p", busy.pid, *flags, prefix=prefix) as top:
+            wait_until(
+                lambda: any(later_coverages()) if flags else len(later_coverages()) > 3,
+                "the time of the next window",
+            )
+            assert any(later_coverages()) == bool(flags)
+            assert ("spares_isolated_cpus" in top.stdout) != bool(flags)

@@ -112,7 +112,9 @@ impl Operations {
         let is_named = !per.is_empty();
         let cpu = |time: fn(&Cpu) -> Nanos| process.cpu.iter().map(time).sum::<Nanos>().0;
         if share(cpu(|row| row.unseen_seconds), cpu(|row| row.seconds)) > MOST_UNSEEN {
-            unknown("operations are unknown: it ran between the budget's windows")
+            unknown(
+                "operations are unknown: it ran between the windows of tracing, which --exact avoids",
+            )
         } else if is_named && count > 0 {
             known(count, Unit::Operation, None)
         } else if !sees_ring {

@@ -18,7 +18,7 @@ pub struct Credit {
     income: f64,
     /// The mean time between windows. Opening and closing one takes a few milliseconds of credit.
     gap: f64,
-    /// Nothing is earned inside a window, so that even cheap probes leave quiet time.
+    /// Windows then take half of the time at most, however cheap the probes are.
     wants_quiet: bool,
     pub left: f64,
     /// The time whose income has been paid already.
@@ -38,6 +38,7 @@ impl Credit {
 
     /// `elapsed` has passed with the probes on, and has cost that much.
     pub fn run(&mut self, elapsed: f64, cost: f64) {
+        let cost = if self.wants_quiet { cost.max(self.income * elapsed) } else { cost };
         self.rate = (cost / elapsed.max(1e-6)).max(self.rate / 2.0);
         self.rest(if self.wants_quiet { 0.0 } else { elapsed }, cost);
     }
@@ -116,7 +117,7 @@ mod tests {
 
     #[test]
     fn cheap_probes_leave_quiet_time_for_those_who_want_it() {
-        let (coverage, _) = simulate(Credit::new(1.7, true), 0.01, false);
+        let (coverage, _) = simulate(Credit::new(1.7, true), 0.0001, false);
         assert!((0.45..0.55).contains(&coverage), "{coverage}");
     }
 }

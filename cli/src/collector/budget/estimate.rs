@@ -16,6 +16,8 @@ const ENOUGH_CPU_NS: u64 = 2_000_000;
 const MOST_POOLED: u32 = 8;
 /// Scaled up, a rarer error or punt could raise a finding by chance.
 const FEWEST_TO_SCALE: u64 = 10;
+/// A ring that carries this many in an interval is at work.
+const MANY_REQUESTS: u64 = 1000;
 /// The most of a window's CPU time that is put down to the probes.
 const MOST_OVERHEAD: f64 = 0.75;
 /// Cold caches multiply the probes' own time by no more than this. A window that took longer still
@@ -137,7 +139,14 @@ impl Estimator {
         let meters = [sample.meters, traced, quiet];
         let by_sockets = Work::of_sockets(seen, meters);
         let work = by_sockets.or(by_ring).or(Work::of_tasks(seen, meters));
-        let factor = work.map_or(by_cpu, Work::factor);
+        let has_new_ring = total(missing) >= MANY_REQUESTS
+            && total(in_sample) == 0
+            && self.requests.is_empty()
+            && self.completions.is_empty();
+        let has_changed = has_new_ring || work.is_none() && quiet.outgrow(sample.meters);
+        let is_unseen = sample.meters.cpu == 0 || has_changed;
+        let work = work.filter(|_| !is_unseen);
+        let factor = if is_unseen { 0.0 } else { work.map_or(by_cpu, Work::factor) };
         let work = work.filter(|_| by_sockets.is_some() || !(is_by_ring && exact.lacks_a_ring));
 
         if in_sample[0] > 0 {
@@ -181,7 +190,7 @@ impl Estimator {
             Cpu {
                 quiet_seconds,
                 metered_seconds: if work.is_some() { quiet_seconds } else { Nanos(0) },
-                unseen_seconds: if sample.meters.cpu == 0 { row.seconds } else { Nanos(0) },
+                unseen_seconds: if is_unseen { quiet_seconds } else { Nanos(0) },
                 ..row.clone()
             }
         };
@@ -381,7 +390,9 @@ mod tests {
         .unwrap();
         let exact = metered(calls(20), calls(990_000));
         assert!(Estimator::default().complete(&mut ledger, &exact, WINDOW) < 0.001);
-        assert_eq!(ledger.cpu[0].metered_seconds.0, 0);
+        let Cpu { metered_seconds, unseen_seconds, .. } = ledger.cpu[0];
+        assert_eq!((metered_seconds.0, unseen_seconds.0), (0, 990 * MILLISECOND));
+        assert_eq!(ledger.syscalls[0].count, 20);
     }
 
     #[test]

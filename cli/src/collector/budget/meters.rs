@@ -7,6 +7,9 @@ use crate::snapshot::Ledger;
 const FEWEST_EVENTS: u64 = 100;
 /// A meter is fit for a process whose syscalls come with this many of its events each.
 const EVENTS_PER_SYSCALL: f64 = 0.1;
+/// Work at this many times the sample's rate, for each second of CPU time, is of another kind.
+const OTHER_KIND: f64 = 10.0;
+const BLOCK_BYTES: u64 = 4096;
 
 /// What the tasks' own counters gained.
 #[derive(Clone, Copy, Default)]
@@ -18,6 +21,18 @@ pub struct Meters {
     pub disk_bytes: u64,
     /// In and out, on accepted connections.
     pub socket_bytes: u64,
+}
+
+impl Meters {
+    /// Whether these show much work of a kind that `sample` hardly has. Windows that saw a program
+    /// start, or idle, say nothing of what it does under load.
+    pub fn outgrow(self, sample: Self) -> bool {
+        let kinds: [fn(Self) -> u64; 2] = [|it| it.io_calls, |it| it.disk_bytes / BLOCK_BYTES];
+        kinds.iter().any(|kind| {
+            let rate = |meters: Self| kind(meters) as f64 / meters.cpu.max(1) as f64;
+            kind(self) >= 10 * FEWEST_EVENTS && rate(self) > OTHER_KIND * rate(sample)
+        })
+    }
 }
 
 impl std::ops::AddAssign for Meters {

@@ -40,9 +40,10 @@ impl Step {
         }
     }
 
-    /// Whether the probes ran for enough of it to slow it.
-    pub(super) fn was_traced(&self) -> bool {
-        self.quiet_seconds < 0.95 * self.seconds[Detail::Ticks as usize].iter().sum::<f64>()
+    /// The share of its CPU time in which the hot probes ran.
+    pub(super) fn traced(&self) -> f64 {
+        let cpu: f64 = self.seconds[Detail::Ticks as usize].iter().sum();
+        if cpu > 0.0 { 1.0 - self.quiet_seconds / cpu } else { 0.0 }
     }
 
     fn add(&mut self, other: &Self) {

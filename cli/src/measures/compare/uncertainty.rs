@@ -19,8 +19,12 @@ const PRIOR_VARIATION: f64 = 0.05;
 const NORMAL: f64 = 1.96;
 /// How far a count of operations can be off when a budget has it estimated from CPU time alone.
 const ESTIMATE_ERROR: f64 = 0.1;
-/// Of a run's work, for its rate to be taken from quiet time.
+/// Of a run's work, for its figures to be taken from its quiet steps.
 const LEAST_QUIET_WORK: f64 = 0.25;
+/// Shares of a step's CPU time in windows. Up to the second, the collector had enough quiet time to
+/// tell what the probes added.
+const BARELY_TRACED: f64 = 0.05;
+const MOSTLY_TRACED: f64 = 0.75;
 
 /// Some of the activities.
 pub type Chosen<'a> = &'a dyn Fn(Activity) -> bool;
@@ -40,7 +44,31 @@ impl<'a> Costs<'a> {
         let units = basis.units(run);
         let parts = parts::seconds(&run.total, detail).map(|seconds| seconds / units);
         let counts_operations = basis.unit != Unit::Second && run.requests.is_none();
-        Self { run, units, parts, detail, counts_operations, weights: basis.weights(run) }
+        let weights = basis.weights(run);
+        let costs = Self { run, units, parts, detail, counts_operations, weights };
+        Self { parts: costs.of_quiet_steps().unwrap_or(parts), ..costs }
+    }
+
+    /// Cheap probes stay on for whole steps. The work of those is priced as that of the others, and
+    /// what it cost beyond that is the probes'. None if there is no such step, or too few others.
+    fn of_quiet_steps(&self) -> Option<Parts> {
+        let idle = self.weights.iter().copied().fold(0.0, f64::max) / 10.0;
+        let steps = self.run.steps.iter().zip(&self.weights);
+        let (kept, traced): (Vec<_>, Vec<_>) =
+            steps.partition(|(step, weight)| step.traced() < MOSTLY_TRACED || **weight < idle);
+        let quiet = kept.iter().filter(|(step, _)| step.quiet_seconds > 0.0);
+        if traced.is_empty() || quiet.map(|it| it.1).sum::<f64>() < LEAST_QUIET_WORK {
+            return None;
+        }
+        let units = kept.iter().map(|it| it.1).sum::<f64>() * self.units;
+        let mut parts: Parts = std::array::from_fn(|at| {
+            kept.iter().map(|(step, _)| step.seconds[self.detail as usize][at]).sum::<f64>() / units
+        });
+        if self.detail == Detail::Sampled {
+            let beyond = self.of(&|_| true) - parts::sum(&parts, parts::is_own);
+            parts[Activity::Tracing as usize] = beyond.max(0.0);
+        }
+        Some(parts)
     }
 
     pub fn of(&self, chosen: Chosen) -> f64 {
@@ -70,7 +98,8 @@ impl<'a> Costs<'a> {
             0 => 1.0 - self.run.period.coverage().unwrap_or(1.0),
             quiet => share(quiet, cpu(|row| row.seconds)),
         };
-        let error = ESTIMATE_ERROR * (untraced - metered).max(0.0);
+        let unseen = share(cpu(|row| row.unseen_seconds), cpu(|row| row.seconds));
+        let error = ESTIMATE_ERROR * (untraced - metered).max(0.0) + unseen;
         if self.counts_operations { error * self.of(chosen) } else { 0.0 }
     }
 
@@ -82,7 +111,7 @@ impl<'a> Costs<'a> {
         // The first and the last step of a load hold its start-up and its ending.
         let busy =
             steps.get(steps.iter().position(is_busy)? + 1..steps.iter().rposition(is_busy)?)?;
-        let quiet = busy.iter().filter(|(step, _)| !step.was_traced());
+        let quiet = busy.iter().filter(|(step, _)| step.traced() < BARELY_TRACED);
         let (seconds, work): (Vec<_>, Vec<_>) = quiet
             .map(|(step, weight)| (step.time.end.abs_diff(step.time.start) as f64 / 1e9, **weight))
             .unzip();

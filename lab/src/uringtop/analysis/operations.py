@@ -60,7 +60,9 @@ def count_operations(run: Run, per: Per = ()) -> Operations:
     seconds, unseen = (sums.total([Term("cpu", name)]) for name in ("seconds", "unseen_seconds"))
     if unseen > OPERATION.most_unseen * seconds:
         return Operations(
-            None, caveat="operations are unknown: it ran between the budget's windows"
+            None,
+            caveat="operations are unknown: it ran between the windows of tracing, "
+            "which --exact avoids",
         )
     if names and count:
         return Operations(count)

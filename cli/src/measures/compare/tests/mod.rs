@@ -179,6 +179,19 @@ fn throughput_is_told_from_quiet_time_and_only_where_the_cost_explains_it() {
     assert_eq!(throughput(server()), None);
 }
 
+#[test]
+fn steps_that_were_traced_throughout_do_not_set_the_cost() {
+    let seconds = from(100, &[[20; 10], [0; 10]].concat());
+    let more = |process: &mut Process| {
+        if process.cpu[0].seconds == Nanos(425_000_000) {
+            go_quiet(process)
+        }
+    };
+    let run = explain(&[Server { seconds, more, ..server() }]).runs.remove(0);
+    assert!((run.cost.seconds - 8e-6).abs() < 1e-15, "{:?}", run.cost);
+    assert!((run.activities[&Tracing] - 1.35e-6).abs() < 1e-15);
+}
+
 fn go_quiet(process: &mut Process) {
     let seconds = process.cpu[0].seconds;
     process.cpu.add(Cpu { quiet_seconds: seconds, metered_seconds: seconds, ..Cpu::default() });
