@@ -115,7 +115,7 @@ impl Port {
         });
         if sample.traced[1].segments == 0 {
             // Each exchange takes a segment each way at least.
-            return Replies { count: unseen[0].min(unseen[1]), ..Replies::default() };
+            return Replies { count: traffic.all[0].segments.min(unseen[1]), ..Replies::default() };
         }
         let factor = sample.times_in(unseen);
         let time = spread(&sample.replies.time, factor);
