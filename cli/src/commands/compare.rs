@@ -63,7 +63,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = parse_count)]
     ops: Option<f64>,
 
-    /// Exit with status 3 if a variant is worse than the first by more per cent: cpu=5,throughput=5
+    /// Exit with status 3 if a variant is worse than the first by more per cent: cpu=5,throughput=5,p50=10,p99=20
     #[arg(long, value_name = "FIGURE=PERCENT", value_delimiter = ',')]
     fail_above: Vec<Limit>,
 
@@ -197,8 +197,6 @@ impl Args {
     fn check(&self) -> Result<(), String> {
         let count = self.commands.len();
         let has_port = |command: &String| command.contains(Script::PORT);
-        let is_unmeasured =
-            |limit: &Limit| !matches!(limit.figure, Figure::Cpu | Figure::Throughput);
         let is_unfit = |name: &String| name.trim().is_empty() || name.chars().count() > 40;
         Err(if !(2..=MOST_VARIANTS).contains(&count) {
             format!("give 2 to {MOST_VARIANTS} commands to compare, each in quotes")
@@ -210,8 +208,8 @@ impl Args {
             || self.names.iter().any(is_unfit)
         {
             "give each command a name of its own with -n, of 1 to 40 characters".into()
-        } else if self.fail_above.iter().any(is_unmeasured) {
-            "compare measures no latency yet; --fail-above takes cpu and throughput".into()
+        } else if self.load.is_none() && self.fail_above.iter().any(|it| it.figure.is_latency()) {
+            "p50 and p99 are a server's; give --load, or limit cpu and throughput".into()
         } else if let Some(gap) = self.sweep.as_ref().map(sweep::Variable::gap).filter(|gap| {
             !self.commands.iter().chain(&self.load).any(|command| command.contains(gap))
         }) {
@@ -267,6 +265,7 @@ impl Args {
             warm_up_seconds: limit / 4.0,
             traced_cpu_seconds: 1.2 / self.precision.max(2.0).powi(2),
             narrow: self.narrow.unwrap_or(Narrow::Auto),
+            timed_seconds: if self.load.is_some() { 24.0 / self.precision.max(2.0) } else { 0.0 },
             grace_seconds: 1.0,
             limits: self.fail_above.clone(),
             ..Plan::default()

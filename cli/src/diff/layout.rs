@@ -125,7 +125,11 @@ fn section_table(
 /// The lists of values to show, each with the suffix of its headings.
 fn column_groups(amounts: &Amounts, unit: measures::Unit) -> Vec<(&str, &[Option<f64>])> {
     let Some(per_second) = &amounts.per_second else { return vec![("", &amounts.value)] };
-    let suffix = if unit == measures::Unit::Request { "/req" } else { "/op" };
+    let suffix = match unit {
+        measures::Unit::Request => "/req",
+        measures::Unit::Reply => "/reply",
+        _ => "/op",
+    };
     let per_unit = amounts.per_unit.as_deref().map(|values| (suffix, values));
     [("/s", &per_second[..])].into_iter().chain(per_unit).collect()
 }

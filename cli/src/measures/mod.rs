@@ -9,6 +9,7 @@ mod figures;
 pub mod files;
 pub mod operation;
 pub mod pools;
+pub mod replies;
 mod service;
 mod term;
 pub mod usage;

@@ -83,6 +83,8 @@ pub enum Unit {
     Operation,
     /// A request of the load generator, or of a ring that carries no operations.
     Request,
+    /// An exchange on a connection that the service accepted.
+    Reply,
     /// Where nothing better exists.
     Second,
 }

@@ -71,7 +71,12 @@ fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cuts: usize
     let (first, later) = (&explanation.runs[0], &explanation.runs[1..]);
     let took_turns = first.by_turns.as_ref().is_some_and(|it| it.turns.quiet > 0);
     let mut blocks = vec![prose(verdicts(explanation, &str::to_owned))];
-    blocks.extend(took_turns.then(|| until(3, headline(explanation))));
+    let figures = super::replies::side_by_side(explanation).map(|(headings, rows)| {
+        table(&Vec::from_iter(headings.iter().map(String::as_str)), 1..headings.len(), rows)
+    });
+    let fits = |lines: &Vec<String>| lines.iter().all(|line| line.chars().count() <= WIDTH);
+    let figures = figures.filter(fits).or(took_turns.then(|| headline(explanation)));
+    blocks.extend(figures.map(|lines| until(3, lines)));
     blocks.push(until(3, prose(super::limit::limits(explanation))));
     if first.has_shares && rows > 0 {
         blocks.extend(later.is_empty().then(|| shares(explanation, first, rows)));
@@ -207,7 +212,11 @@ fn runs(explanation: &Explanation) -> Vec<String> {
             format::percent(per_second(run.cpu_seconds.seconds())),
         ]
     };
-    let units = if explanation.unit == "request" { "requests" } else { "operations" };
+    let units = match explanation.unit.as_str() {
+        "request" => "requests",
+        "reply" => "replies",
+        _ => "operations",
+    };
     let headings = ["run", "program", "processes", "length", units, "per second", "CPU"];
     table(&headings, 2..7, explanation.runs.iter().map(row).collect())
 }

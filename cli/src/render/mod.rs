@@ -7,6 +7,7 @@ mod explanation;
 pub mod grid;
 mod limit;
 pub mod processes;
+pub mod replies;
 mod summary;
 pub mod tables;
 mod verdict;

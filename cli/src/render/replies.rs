@@ -19,15 +19,13 @@ pub fn alone(name: &str, replies: &ReplyFigures) -> String {
     format!("{name} sends {rate} replies a second{}.", String::from_iter(times))
 }
 
-/// How a verdict on p99 ends a sentence, after `its` or a name.
-pub fn tail(p99: Relative) -> String {
+/// A verdict on p99, as a clause. `whose` is a possessive.
+pub fn tail(whose: &str, p99: Relative) -> String {
     let (size, range) = (p99.percent().split_off(1), in_percent(p99));
-    match p99.change > 0.0 {
-        _ if !p99.excludes_zero() => {
-            format!("slowest 1% take no longer or shorter that can be told ({}, {range})", p99.percent())
-        }
-        true => format!("slowest 1% take {size} longer ({range})"),
-        false => format!("slowest 1% take {size} less time ({range})"),
+    match (p99.excludes_zero(), p99.change > 0.0) {
+        (true, true) => format!("{whose} slowest 1% take {size} longer ({range})"),
+        (true, false) => format!("{whose} slowest 1% take {size} less time ({range})"),
+        _ => format!("{whose} slowest 1% cannot be told apart ({}, {range})", p99.percent()),
     }
 }
 

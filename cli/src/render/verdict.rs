@@ -1,6 +1,7 @@
 //! The sentences of a verdict, which every screen and page shares.
 
 use super::explanation::TimeUnit;
+use super::replies;
 use crate::format;
 use crate::measures::Direction;
 use crate::measures::compare::{Explanation, Profile, Relative, Verdict};
@@ -18,7 +19,9 @@ pub fn verdicts(explanation: &Explanation, quote: &dyn Fn(&str) -> String) -> Ve
         let margin = Some(runs[0].cost.margin() / before).filter(|margin| margin.is_finite());
         let margin = margin.map_or(String::new(), |it| format!(" (±{})", format::percent(it)));
         let cost = time.plain(before);
-        return vec![format!("{first} costs {cost} {} of CPU per {unit}{margin}.", time.name)];
+        let cost = format!("{first} costs {cost} {} of CPU per {unit}{margin}.", time.name);
+        let served = runs[0].replies.as_ref().filter(|_| unit == "reply" || unit == "request");
+        return served.map(|it| replies::alone(&first, it)).into_iter().chain([cost]).collect();
     }
     let mut sentences = Vec::new();
     for run in &runs[1..] {
@@ -27,7 +30,7 @@ pub fn verdicts(explanation: &Explanation, quote: &dyn Fn(&str) -> String) -> Ve
         let same = |what: &str| {
             format!("{name} and {first} show no difference that can be told in {what}")
         };
-        sentences.extend(verdict.throughput.map(|it| {
+        let speed = verdict.throughput.map(|it| {
             let (size, range) = (it.percent().split_off(1), in_percent(it));
             let more = if it.change > 0.0 { "more" } else { "fewer" };
             let held =
@@ -35,12 +38,20 @@ pub fn verdicts(explanation: &Explanation, quote: &dyn Fn(&str) -> String) -> Ve
             let held = held.unwrap_or_default();
             match it.excludes_zero() {
                 true => format!(
-                    "{name} does {size} {more} {} a second than {first}{held} ({range}).",
+                    "{name} does {size} {more} {} a second than {first}{held} ({range})",
                     plural(unit)
                 ),
-                false => format!("{}{held} ({}, {range}).", same("throughput"), it.percent()),
+                false => format!("{}{held} ({}, {range})", same("throughput"), it.percent()),
             }
-        }));
+        });
+        let is_subject = verdict.throughput.is_some_and(Relative::excludes_zero);
+        let tail = |whose: &str| verdict.p99.map(|p99| replies::tail(whose, p99));
+        sentences.extend(match (speed, tail("its"), tail(&format!("{name}'s"))) {
+            (Some(speed), Some(tail), _) if is_subject => Some(format!("{speed}, and {tail}.")),
+            (Some(speed), _, Some(tail)) => Some(format!("{speed}. As for latency, {tail}.")),
+            (Some(speed), ..) => Some(format!("{speed}.")),
+            (None, _, tail) => tail.map(|tail| format!("Against {first}, {tail}.")),
+        });
         let gap = format!("{} {}", time.plain(verdict.difference.seconds.abs()), time.name);
         let claim = match verdict.direction {
             Direction::Lower => format!("{name} costs {gap} less CPU per {unit} than {first}"),
@@ -57,7 +68,7 @@ pub fn verdicts(explanation: &Explanation, quote: &dyn Fn(&str) -> String) -> Ve
     sentences
 }
 
-fn in_percent(change: Relative) -> String {
+pub(super) fn in_percent(change: Relative) -> String {
     let range = change.range();
     if range.starts_with('±') { range + "%" } else { range }
 }

@@ -35,6 +35,8 @@ pub struct Plan {
     /// They take longer while a variant has used less CPU time in them than this.
     pub traced_cpu_seconds: f64,
     pub narrow: Narrow,
+    /// What the rounds that time a server's replies may take.
+    pub timed_seconds: f64,
     /// From SIGTERM to SIGKILL.
     pub grace_seconds: f64,
     /// For the recordings, which also get `variant` and `repeat`.

@@ -1,5 +1,6 @@
 //! The order of play: start, warm-up, traced rounds, and quiet rounds until there are enough.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -15,7 +16,8 @@ use super::process::{Quota, Tree, User, keeper};
 use super::progress::Progress;
 use super::tracer::{self, RECORDING, Tracer, WITHOUT_START_UP};
 use super::work::Gauge;
-use crate::measures::compare::{Rounds, Turn};
+use crate::measures::compare::{Limit, Rounds, Turn, turn_figures};
+use crate::measures::{replies, sum_of};
 
 /// A server's traced turn repeats a shorter load, to give the sampler enough to see.
 const TRACED_TURN: Duration = Duration::from_millis(600);
@@ -30,6 +32,8 @@ pub enum Kind {
     Quiet,
     /// In place of quiet, where only the probes can count the work.
     Counted,
+    /// Only the replies are traced, which costs every I/O model the same and little.
+    Timed,
     /// Quiet, with the server held to a share of a CPU.
     Narrowed,
 }
@@ -100,6 +104,7 @@ pub fn play(plan: &Plan, rounds: &mut Rounds, scorer: &mut dyn Scorer) -> Result
         tracer: None,
         progress,
         round_seconds: 0.0,
+        reply_figures: BTreeMap::new(),
     };
     let played = if plan.restart { game.whole_runs() } else { game.paired_turns() };
     game.up.iter_mut().flatten().for_each(Contender::dismiss);
@@ -123,6 +128,8 @@ struct Game<'a> {
     quotas: Vec<Option<Quota>>,
     /// How long the latest round's loads took.
     round_seconds: f64,
+    /// Of the turn that has just ended, if it was timed.
+    reply_figures: BTreeMap<String, f64>,
 }
 
 impl Game<'_> {
@@ -168,6 +175,7 @@ impl Game<'_> {
             return Ok(());
         }
         let kind = self.scorer.after_tracing(self.rounds)?;
+        self.time_replies()?;
         self.measure(kind, quiet_rounds)
     }
 
@@ -223,6 +231,35 @@ impl Game<'_> {
         Ok(())
     }
 
+    /// For the latencies. A limit on one may take most of the time that is left.
+    fn time_replies(&mut self) -> Result<()> {
+        let limits = self.limits(true);
+        let left = self.seconds_left().unwrap_or(f64::MAX);
+        let mut allowed = match limits.is_empty() {
+            true => self.plan.timed_seconds.min(left / 4.0),
+            false => left * 0.7,
+        };
+        for round in 1.. {
+            let players = self.players(Kind::Timed, usize::MAX);
+            let fits = self.round_seconds * if round == 1 { 2.0 } else { 1.0 } < allowed;
+            let is_enough = self.rounds.is_timed_enough(self.plan.precision, &limits);
+            let has_replies = |turn: &Turn| turn.timed && !turn.figures.is_empty();
+            let is_futile = round > 1 && !self.rounds.turns.iter().any(has_replies);
+            if players.is_empty() || !fits || is_enough || is_futile {
+                break;
+            }
+            self.progress.begin(&format!("timing replies, round {round}"));
+            self.round(players, round, Kind::Timed)?;
+            allowed -= self.round_seconds;
+        }
+        Ok(())
+    }
+
+    /// Those on latencies, or the others.
+    fn limits(&self, on_latency: bool) -> Vec<Limit> {
+        self.plan.limits.iter().copied().filter(|it| it.figure.is_latency() == on_latency).collect()
+    }
+
     fn measure(&mut self, kind: Kind, most: usize) -> Result<()> {
         let mut own_time = self.plan.quiet_seconds;
         self.progress.begin("measuring");
@@ -275,8 +312,8 @@ impl Game<'_> {
     }
 
     fn is_enough(&self) -> bool {
-        let Plan { precision, limits, .. } = self.plan;
-        *precision > 0.0 && self.rounds.is_enough(*precision, limits)
+        let precision = self.plan.precision;
+        precision > 0.0 && self.rounds.is_enough(precision, &self.limits(false))
     }
 
     fn seconds_left(&self) -> Option<f64> {
@@ -289,6 +326,7 @@ impl Game<'_> {
             turn.recording.is_some() == (kind == Kind::Traced) && turn.cpu_share.is_none()
         };
         let own = self.rounds.turns.iter().filter(|turn| turn.run == self.rounds.runs[variant]);
+        let own = own.filter(|turn| turn.timed == (kind == Kind::Timed));
         own.filter(is_of_kind).map(|turn| turn.round).collect()
     }
 
@@ -330,8 +368,9 @@ impl Game<'_> {
                 seconds: Some(score.seconds),
                 cpu_seconds: Some(score.cpu_seconds),
                 recording,
+                timed: kind == Kind::Timed,
+                figures: std::mem::take(&mut self.reply_figures),
                 cpu_share: self.narrowing.share.filter(|_| kind == Kind::Narrowed),
-                ..Turn::default()
             });
         }
         if kind != Kind::WarmUp {
@@ -352,6 +391,7 @@ impl Game<'_> {
         }
         match slot.kind {
             Kind::Traced => self.attach(slot.variant, &self.plan.variants[slot.variant].probes)?,
+            Kind::Timed => self.attach(slot.variant, &["replies".into()])?,
             Kind::Counted => {
                 self.attach(slot.variant, &["syscalls", "uring", "cpu"].map(String::from))?
             }
@@ -404,6 +444,17 @@ impl Game<'_> {
     fn turn(&mut self, slot: Slot) -> Result<(Score, Option<PathBuf>)> {
         let (plan, variant) = (self.plan, &self.plan.variants[slot.variant]);
         let contender = self.up[slot.variant].as_mut().expect("it has started");
+        if let Some(tracer) = self.tracer.as_mut().filter(|_| slot.kind == Kind::Timed) {
+            tracer.begin_turn(contender.tree(), false)?;
+            let gauge = self.scorer.before_load(slot, contender.port, &contender.logs)?;
+            // The tracer sleeps meanwhile, or its looks would be in the tail.
+            let load = contender.run_load(gauge, None)?;
+            let score = self.scorer.after_load(slot, load, &contender.logs)?;
+            let parts = tracer.end_turn(contender.tree())?;
+            let served = replies::served(&sum_of(&Vec::from_iter(&parts[0].processes)));
+            self.reply_figures = turn_figures(&served).into_iter().collect();
+            return Ok((score, None));
+        }
         if let Some(tracer) = &mut self.tracer {
             contender.wake();
             std::thread::sleep(TIME_TO_SETTLE);

@@ -27,6 +27,7 @@ pub fn header(scene: &Scene, shown: &Shown, current: Tab, height: usize) -> Line
     }
     identity.push_span(format!("  cgroup {}", shown.head().cgroup).dim());
     let mut lines = vec![identity];
+    lines.extend(super::replies::line(scene, shown));
     if height >= 14 {
         lines.extend(vitals::trends(scene, shown, (height / 9).clamp(2, 5)));
         lines.push(vitals::costs(scene, shown));
@@ -88,6 +89,8 @@ pub fn content(scene: &Scene, shown: &Shown, tab: Tab, height: usize) -> Lines {
         .concat(),
         Tab::Findings => notices::explained(scene, Some(shown)),
         Tab::Delays => [
+            panels(&[replies], None),
+            reply_times(scene, process),
             panels(&[delays, backlog, sockets, connections, connection_memory], None),
             delay_times(scene, process),
         ]
@@ -127,6 +130,13 @@ fn wait_times(scene: &Scene, process: &Process) -> Lines {
     });
     let series: Vec<_> = series.filter(|series| series.2.count() > 0).collect();
     titled(scene, "Waits", charts::histograms(scene.theme, &series, scene.width))
+}
+
+fn reply_times(scene: &Scene, process: &Process) -> Lines {
+    let rows = process.replies.iter().filter(|row| row.time.count() > 0).take(MOST_HISTOGRAMS);
+    let series = rows.map(|row| (format!("port {}", row.port), scene.theme.accent(), &row.time));
+    let chart = charts::histograms(scene.theme, &Vec::from_iter(series), scene.width);
+    titled(scene, "Time to reply", chart)
 }
 
 fn delay_times(scene: &Scene, process: &Process) -> Lines {

@@ -10,7 +10,7 @@ use super::panels::{Lines, rule};
 use super::scene::{Scene, Shown};
 use super::state::{State, Tab};
 use super::subject::Fold;
-use super::{detail, notices, vitals};
+use super::{detail, notices, replies, vitals};
 use crate::render::cells::pad;
 use crate::render::grid::Tone;
 use crate::snapshot::{Process, Severity};
@@ -27,6 +27,9 @@ pub fn lines(scene: &Scene, state: &mut State, height: usize) -> Lines {
     let rows = arrange(scene, state);
     state.rows = rows.iter().map(|row| row.shown.subject).collect();
     let cursor = state.cursor();
+    let subjects = rows.iter().filter(|row| row.depth == 0 || state.tree).map(|row| &row.shown);
+    let mut lines = replies::busiest(scene, subjects, height / 7);
+    let (above, height) = (lines.len(), height - lines.len());
     let glance_height = match height {
         ..HEIGHT_FOR_GLANCE => 0,
         _ if rows.len() < height / 4 => height - height / 4 - 1,
@@ -38,7 +41,7 @@ pub fn lines(scene: &Scene, state: &mut State, height: usize) -> Lines {
     state.scroll = state.scroll.clamp((cursor + 1).saturating_sub(room), cursor);
 
     let widths = layout(scene, state, &rows);
-    let mut lines = vec![heading(scene, state, &widths)];
+    lines.push(heading(scene, state, &widths));
     for (index, row) in rows.iter().enumerate().skip(state.scroll).take(room) {
         let mut line = row_line(scene, state, &widths, row);
         if index == cursor {
@@ -54,7 +57,7 @@ pub fn lines(scene: &Scene, state: &mut State, height: usize) -> Lines {
         }
         None => lines.push(" No process matches the filter. Esc clears it.".dim().into()),
         Some(row) if glance_height > 0 => {
-            lines.resize(room + 1, Line::default());
+            lines.resize(above + room + 1, Line::default());
             lines.extend(glance(scene, &row.shown, glance_height));
         }
         Some(_) => {}

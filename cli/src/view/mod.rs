@@ -14,6 +14,7 @@ mod list;
 mod notices;
 mod panels;
 mod player;
+mod replies;
 mod scene;
 mod screen;
 mod source;

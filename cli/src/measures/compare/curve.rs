@@ -115,8 +115,8 @@ fn point(value: &str, run: &Profile) -> Option<Point> {
     (run.cost.seconds > 0.0).then(|| Point {
         value: value.into(),
         per_second: figure("throughput"),
-        p50: figure("p50"),
-        p99: figure("p99"),
+        p50: run.replies.as_ref().and_then(|replies| replies.p50).or(figure("p50")),
+        p99: run.replies.as_ref().and_then(|replies| replies.p99).or(figure("p99")),
         cpu: run.cost.seconds,
         limit: run.limit.as_ref().map(|limit| limit.kind),
     })

@@ -15,11 +15,12 @@ use super::notes;
 use super::pair::Pair;
 use super::parts::{self, Detail, Parts, depends_on_model, is_own};
 use super::placement::{self, Placement};
+use super::replies::{self, ReplyFigures};
 use super::run::Run;
 use super::uncertainty::{Chosen, Costs};
 use super::verdict::Verdict;
 use crate::format;
-use crate::measures::total;
+use crate::measures::{Unit, total};
 use crate::snapshot::{Activity, Model, Nanos, Stage, Text};
 
 /// With fewer, a share is not known to within ten points.
@@ -80,7 +81,7 @@ pub struct Profile {
     pub processes: usize,
     /// The length of the run.
     pub seconds: Nanos,
-    /// The load generator's requests, if they were given.
+    /// The load generator's requests if they were given, or else what the costs are per.
     pub operations: Option<u64>,
     /// Of the whole run, tracing included.
     pub cpu_seconds: Nanos,
@@ -92,6 +93,7 @@ pub struct Profile {
     /// The most that a change of I/O model could save.
     pub model_seconds: Option<f64>,
     pub delays: BTreeMap<Stage, Wait>,
+    pub replies: Option<ReplyFigures>,
     pub limit: Option<Bottleneck>,
     /// After a sweep, a point for each value.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -147,6 +149,11 @@ impl Explanation {
     pub(super) fn of_costs(costs: &[Costs], basis: &Basis) -> Self {
         let sampled = costs[0].detail == Detail::Sampled;
         let mut profiles: Vec<_> = costs.iter().map(|costs| profile(costs, sampled)).collect();
+        for (costs, profile) in costs.iter().zip(&mut profiles) {
+            if basis.unit == Unit::Reply {
+                profile.operations = Some(costs.units.round() as u64);
+            }
+        }
         let lack = basis.lack.as_ref().map(|lack| {
             format!("{lack}. Measure under load, or say what to count with --ops or --per")
         });
@@ -163,6 +170,8 @@ impl Explanation {
         let waits = |pair: &Pair| latency::changes(pair.first.run, pair.later.run);
         let mut notes = notes::on(costs, basis, sampled);
         notes.extend(notes::on_timing(judged));
+        let runs = Vec::from_iter(costs.iter().map(|costs| costs.run));
+        notes.extend(replies::notes(&runs, basis.unit == Unit::Reply));
         notes.extend(
             placement::note(&profiles, &basis.unit.to_string()).filter(|_| no_verdict.is_none()),
         );
@@ -224,6 +233,7 @@ fn profile(costs: &Costs, sampled: bool) -> Profile {
         events: activities.iter().map(|&one| (one, events::behind(one, &[costs]))).collect(),
         model_seconds: sampled.then(|| costs.of(&depends_on_model) + futile),
         delays: latency::waits(run),
+        replies: ReplyFigures::of(run),
         placement: Placement::of(costs),
         ..Profile::default()
     };
@@ -232,7 +242,10 @@ fn profile(costs: &Costs, sampled: bool) -> Profile {
 
 fn verdict(pair: &Pair, sampled: bool) -> Verdict {
     let (difference, cpu) = pair.gap(&is_own);
+    let [p50, p99] = replies::latency_changes(pair, cpu);
     Verdict {
+        p50,
+        p99,
         shared_seconds: sampled.then(|| shared(&pair.first.parts, &pair.later.parts)),
         rounds: pair.rounds(),
         clock: pair.slowdown().map(|factor| factor - 1.0),

@@ -24,7 +24,7 @@ impl FromStr for Limit {
             let limit = Self { figure: figure.trim().parse().ok()?, worse_by: percent / 100.0 };
             (0.0..1e6).contains(&percent).then_some(limit)
         });
-        limit.ok_or("give a figure and a percentage, such as cpu=5,throughput=5")
+        limit.ok_or("give a figure and a percentage, such as cpu=5,throughput=5,p99=20")
     }
 }
 

@@ -73,7 +73,7 @@ pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
         run.period.has("syscalls.bytes")
             && run.total.waits.iter().all(|row| row.call != crate::snapshot::Call::Aio)
     };
-    let counted = runs().any(|run| run.requests.is_none());
+    let counted = basis.unit != Unit::Reply && runs().any(|run| run.requests.is_none());
     let caveats = runs().filter_map(|run| run.operations.caveat);
     let caveats: BTreeSet<_> = caveats.filter(|_| counted && basis.lack.is_none()).collect();
     let hosts: BTreeSet<_> =

@@ -34,7 +34,7 @@ impl Explanation {
         for run in &mut traced {
             run.requests = work(run).filter(|_| is_counted).map(|work| work * scale);
         }
-        let has_quiet = rounds.turns.iter().any(|turn| turn.recording.is_none());
+        let has_quiet = rounds.turns.iter().any(|turn| turn.recording.is_none() && !turn.timed);
         let mut answer = if has_quiet || traced.is_empty() {
             let mut answer = Self::of_quiet(rounds, unit, scale);
             if is_counted && !traced.is_empty() {
@@ -50,6 +50,7 @@ impl Explanation {
             answer.verdicts.clear();
         }
         answer.add_figures(rounds, scale);
+        answer.add_timed_turns(rounds);
         answer.notes.extend(rounds.narrowed_to().map(|share| {
             format!(
                 "So that the servers and not the load set the pace, throughput is from extra rounds \

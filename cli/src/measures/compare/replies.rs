@@ -90,7 +90,8 @@ pub(super) fn latency_changes(pair: &Pair, cpu: Relative) -> [Option<Relative>; 
     let probes = if runs.iter().any(is_slowed) { UNEQUAL_PROBES } else { 0.0 };
     let allowance = host.hypot(probes).hypot(WITHIN_A_BUCKET);
     QUANTILES.map(|quantile| {
-        let (before, after) = (bounds(runs[0], &first, quantile)?, bounds(runs[1], &later, quantile)?);
+        let (before, after) =
+            (bounds(runs[0], &first, quantile)?, bounds(runs[1], &later, quantile)?);
         let ratio = after[1] / before[1];
         let reach = |ours: f64, theirs: f64| ours.ln().hypot(theirs.ln()).hypot(allowance).exp();
         Some(Relative {
@@ -143,7 +144,10 @@ pub(super) fn notes(runs: &[&Run], is_per_reply: bool) -> Vec<String> {
                 format::percent(own.ambiguous as f64 / own.count as f64)
             ));
         } else if runs.len() > 1 && (own.time.timed as f64) < FEWEST_BEYOND / (1.0 - QUANTILES[1]) {
-            notes.push(format!("Only {} of {name}'s replies were timed, too few to judge p99.", own.time.timed));
+            notes.push(format!(
+                "Only {} of {name}'s replies were timed, too few to judge p99.",
+                own.time.timed
+            ));
         }
         let ratio = sizes(&first, &own)[0];
         if is_per_reply && is_unlike(ratio) {
@@ -192,10 +196,11 @@ impl Explanation {
 
 /// What a timed turn keeps of its replies.
 pub fn turn_figures(replies: &Replies) -> Vec<(String, f64)> {
-    let latencies = Figure::LATENCIES.into_iter().zip(QUANTILES).filter_map(|(figure, quantile)| {
-        let is_enough = replies.time.timed as f64 * (1.0 - quantile) >= 1.0;
-        Some((figure.to_string(), latency(replies, quantile).filter(|_| is_enough)?))
-    });
+    let latencies =
+        Figure::LATENCIES.into_iter().zip(QUANTILES).filter_map(|(figure, quantile)| {
+            let is_enough = replies.time.timed as f64 * (1.0 - quantile) >= 1.0;
+            Some((figure.to_string(), latency(replies, quantile).filter(|_| is_enough)?))
+        });
     let count = replies.count as f64;
     let amounts = [(REPLY_COUNT, count), (REQUEST_SIZE, replies.bytes_in as f64 / count)];
     let amounts = amounts.into_iter().filter(|_| count > 0.0);

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gate::{Decision, Gate, Limit};
 use super::interval::{BETWEEN_COPIES, Level, Ratio, Relative, widening_for_any_time};
+use super::replies::{REQUEST_SIZE, is_unlike};
 use crate::snapshot::Text;
 
 /// Fewer rounds can agree by luck, and would then stop with too narrow an interval.
@@ -32,6 +33,9 @@ pub struct Turn {
     /// A traced turn's, which holds its run's processes alone. A quiet turn has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recording: Option<PathBuf>,
+    /// Only its replies were traced, for the latencies among its `figures`. It is not a quiet turn.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub timed: bool,
     /// The share of one CPU that a narrowed turn's server was held to. It gives only throughput.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_share: Option<f64>,
@@ -60,6 +64,14 @@ pub enum Figure {
     Throughput,
     P50,
     P99,
+}
+
+impl Figure {
+    pub const LATENCIES: [Self; 2] = [Self::P50, Self::P99];
+
+    pub fn is_latency(self) -> bool {
+        Self::LATENCIES.contains(&self)
+    }
 }
 
 /// A figure as an amount and its divisor.
@@ -178,7 +190,9 @@ impl Rounds {
     }
 
     pub(super) fn turns_of(&self, run: usize, traced: bool) -> Turns<'_> {
-        self.turns_where(run, |turn| turn.recording.is_some() == traced && turn.cpu_share.is_none())
+        self.turns_where(run, |turn| {
+            turn.recording.is_some() == traced && !turn.timed && turn.cpu_share.is_none()
+        })
     }
 
     fn turns_where(&self, run: usize, is_wanted: impl Fn(&Turn) -> bool) -> Turns<'_> {
@@ -199,6 +213,16 @@ impl Rounds {
         Some(self.turns_where(run, |turn| turn.cpu_share == Some(share)))
     }
 
+    pub(super) fn timed_turns_of(&self, run: usize) -> Turns<'_> {
+        self.turns_where(run, |turn| turn.timed)
+    }
+
+    /// How many times the baseline's request bytes an exchange of this run holds.
+    pub(super) fn request_sizes(&self, run: usize) -> Option<f64> {
+        let size = |run| Some(self.timed_turns_of(run).ratio(REQUEST_SIZE)?.value);
+        Some(size(run)? / size(0)?)
+    }
+
     /// How many quiet rounds the run at this index shares with the baseline.
     pub fn pairs(&self, run: usize) -> usize {
         let baseline = self.turns_of(0, false);
@@ -206,8 +230,11 @@ impl Rounds {
     }
 
     fn paired(&self, run: usize, figure: Figure) -> Option<Paired> {
-        let is_measured = matches!(figure, Figure::Cpu | Figure::Throughput);
+        let is_measured = !figure.is_latency() || !self.request_sizes(run).is_some_and(is_unlike);
         let turns = |run| {
+            if figure.is_latency() {
+                return self.timed_turns_of(run);
+            }
             let narrowed = self.narrowed_turns_of(run).filter(|_| figure == Figure::Throughput);
             narrowed.unwrap_or_else(|| self.turns_of(run, false))
         };
@@ -215,7 +242,7 @@ impl Rounds {
         paired.filter(|_| is_measured && self.no_verdict.is_none())
     }
 
-    /// Against the baseline, in the quiet turns. None under two pairs.
+    /// Against the baseline, in the quiet turns or for a latency the timed ones. None under two pairs.
     pub fn change(&self, run: usize, figure: Figure) -> Option<Relative> {
         self.paired(run, figure).map(Paired::change)
     }
@@ -233,6 +260,16 @@ impl Rounds {
             cpu.is_some_and(|it| it.is_precise(precision))
                 && throughput.is_none_or(|it| it.is_precise(precision))
         })
+    }
+
+    /// The same for the timed rounds, whose `limits` are on latencies.
+    pub fn is_timed_enough(&self, precision: f64, limits: &[Limit]) -> bool {
+        if !limits.is_empty() {
+            return self.is_enough(precision, limits);
+        }
+        let is_precise =
+            |run| self.paired(run, Figure::P99).is_some_and(|it| it.is_precise(precision));
+        (1..self.runs.len()).all(is_precise)
     }
 
     /// By the intervals that the answer shows. Ask once, when the rounds have ended.

@@ -17,6 +17,8 @@ pub struct Run {
     pub operations: Operations,
     /// The requests that the load generator counted.
     pub requests: Option<f64>,
+    /// Whether `--per` says what to count.
+    pub(super) is_per_named_call: bool,
     /// How many unrelated services were added up.
     pub(super) services: usize,
     pub(super) steps: Vec<Step>,
@@ -56,6 +58,8 @@ impl Run {
             time: time.clone(),
             operations: *operations,
             other_requests: *operations,
+            request_bytes: *operations,
+            reply_times: Default::default(),
             quiet_seconds: whole.quiet_seconds * part / cpu,
             seconds: whole.seconds.map(|parts| parts.map(|seconds| seconds * part / cpu)),
         });
@@ -63,6 +67,7 @@ impl Run {
             name: String::new(),
             operations: Operations::of(&total, sum, per),
             requests: None,
+            is_per_named_call: !per.is_empty(),
             processes: 1,
             services: 1,
             period: sum.without_processes(),
@@ -87,6 +92,7 @@ impl Run {
             name: String::new(),
             operations: Operations::of(&total, &period, &series.per),
             requests: None,
+            is_per_named_call: !series.per.is_empty(),
             processes: processes.len(),
             services: series.most_at_once,
             pids: processes.iter().map(|one| one.pid).collect(),

@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::alternation::touches;
 use super::parts::{self, Detail, Parts};
-use crate::measures::{operation, pools, services};
-use crate::snapshot::{Pools, Process, Snapshot, Table, Text};
+use crate::measures::{operation, pools, replies, services};
+use crate::snapshot::{Histogram, Pools, Process, Snapshot, Table, Text};
 
 /// Past this many, neighbouring steps are joined.
 const MOST_STEPS: usize = 512;
@@ -22,6 +22,9 @@ pub struct Step {
     pub time: Range<u64>,
     pub operations: f64,
     pub other_requests: f64,
+    /// Received on accepted connections.
+    pub request_bytes: f64,
+    pub reply_times: Histogram,
     /// CPU time in which no hot probe was attached.
     pub quiet_seconds: f64,
     /// Indexed by `Detail`.
@@ -31,8 +34,11 @@ pub struct Step {
 impl Step {
     pub(super) fn of(process: &Process, per: &[Text]) -> Self {
         let counts = [operation::by_ring(process, per), operation::by_syscall(process, per)];
+        let replies = replies::served(process);
         Self {
             time: 0..0,
+            request_bytes: replies.bytes_in as f64,
+            reply_times: replies.time,
             operations: counts.map(|count| count as f64).iter().sum(),
             other_requests: operation::other_requests(process) as f64,
             quiet_seconds: process.cpu.iter().map(|row| row.quiet_seconds.seconds()).sum(),
@@ -50,6 +56,8 @@ impl Step {
         self.quiet_seconds += other.quiet_seconds;
         self.operations += other.operations;
         self.other_requests += other.other_requests;
+        self.request_bytes += other.request_bytes;
+        self.reply_times.merge(&other.reply_times);
         let pairs = self.seconds.iter_mut().flatten().zip(other.seconds.iter().flatten());
         pairs.for_each(|(sum, part)| *sum += part);
     }

@@ -173,7 +173,11 @@ impl<'a> Counter<'a> {
 
     fn score(&self, Metered { whole, span }: Metered, kind: Kind) -> Score {
         // A traced turn's recording holds all of its load.
-        let part = if self.cuts_start_up && kind != Kind::Traced { span } else { whole };
+        let part = if self.cuts_start_up && !matches!(kind, Kind::Traced | Kind::Timed) {
+            span
+        } else {
+            whole
+        };
         let seconds = if self.cuts_start_up { span.seconds } else { whole.seconds };
         let work = match (self.given, self.request_size) {
             (Some(given), _) if self.cuts_start_up => given * part.bytes / whole.bytes,
