@@ -18,6 +18,7 @@ static _Noreturn void usage(void)
           "\nOptions, with their defaults:\n"
           "  faults=0        page faults planted in each receive\n"
           "  work=0          loop turns planted in each receive\n"
+          "  memory=0        bytes planted in each connection\n"
           "For uring and sqpoll:\n"
           "  batch=1         0 submits each SQE in a call of its own (not for sqpoll)\n"
           "  taskrun=defer   or plain, without DEFER_TASKRUN (sqpoll is always plain)\n"
@@ -72,7 +73,7 @@ static int listen_on(long port)
 static struct uring_options read_uring_options(char **arguments, const char *backend, bool sqpoll)
 {
     allow_options(arguments, backend,
-                  "faults|work|batch|taskrun|recv|files|ring_fd|async|zerocopy");
+                  "faults|work|memory|batch|taskrun|recv|files|ring_fd|async|zerocopy");
     struct uring_options options = {
         .sqpoll = sqpoll,
         .batch = switch_option(arguments, "batch", true),
@@ -93,7 +94,7 @@ static struct uring_options read_uring_options(char **arguments, const char *bac
 
 static struct epoll_options read_epoll_options(char **arguments, const char *backend, bool batched)
 {
-    allow_options(arguments, backend, "faults|work|rearm|drain");
+    allow_options(arguments, backend, "faults|work|memory|rearm|drain");
     return (struct epoll_options){
         .batch_writes = batched,
         .rearm = switch_option(arguments, "rearm", false),
@@ -124,13 +125,14 @@ static _Noreturn void serve(const char *backend, long port, char **arguments)
 int main(int argc, char **argv)
 {
     if (argc >= 4 && !strcmp(argv[1], "serve")) {
-        plant(number_option(argv + 4, "faults", 0), number_option(argv + 4, "work", 0));
+        plant(number_option(argv + 4, "faults", 0), number_option(argv + 4, "work", 0),
+              number_option(argv + 4, "memory", 0));
         serve(argv[2], number(argv[3], 0, 65535), argv + 4);
     }
     if (argc < 6 || strcmp(argv[1], "load"))
         usage();
     allow_options(argv + 6, "load", "work");
-    plant(0, number_option(argv + 6, "work", 0));
+    plant(0, number_option(argv + 6, "work", 0), 0);
     drive_load((int)number(argv[2], 1, 65535), number(argv[3], 1, 10000), seconds(argv[4]),
                number(argv[5], 0, 100000000));
     return 0;

@@ -8,15 +8,21 @@ enum {
     PAGE = 4096
 };
 
-static long planted_faults, planted_work;
+static long planted_faults, planted_work, planted_bytes;
 static volatile char *pages;
 
-void plant(long faults, long work)
+void plant(long faults, long work, long memory)
 {
+    planted_bytes = memory;
     planted_faults = faults;
     planted_work = work;
     if (faults)
         pages = page_aligned((size_t)faults * PAGE);
+}
+
+void *planted_memory(void)
+{
+    return planted_bytes ? page_aligned((size_t)planted_bytes) : NULL;
 }
 
 void pay_planted_cost(void)

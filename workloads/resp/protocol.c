@@ -124,6 +124,8 @@ static size_t execute_all(struct session *session, const char *data, size_t leng
 void session_receive(struct session *session, const char *data, size_t length)
 {
     pay_planted_cost();
+    if (!session->planted)
+        session->planted = planted_memory();
     struct buffer *input = &session->input;
     if (session->finished)
         return;
@@ -142,4 +144,5 @@ void session_free(struct session *session)
 {
     free(session->input.data);
     free(session->output.data);
+    free(session->planted);
 }

@@ -18,6 +18,7 @@ struct session {
     struct buffer input;  /* an incomplete command */
     struct buffer output; /* replies not yet sent */
     bool finished;        /* reads no more; close once the output is sent */
+    void *planted;
 };
 
 /* In the order of the values of recv=. */
@@ -57,7 +58,8 @@ bool store_get(struct slice key, struct slice *value);
 void store_set(struct slice key, struct slice value);
 
 /* planted.c */
-void plant(long faults, long work);
+void plant(long faults, long work, long memory);
+void *planted_memory(void);
 void pay_planted_cost(void);
 
 /* protocol.c */
