@@ -8,11 +8,17 @@
 #define CQ_WATCH_BITS 11
 // Two periods of the sampler, which looks in on a thread that makes no call.
 #define WIDEST_BRACKET_NS 4100000
+// While a CQE is followed, every call reads the clock. A busy ring rests this many times as long.
+#define RESTING 7
+#define LONGEST_REST 4096
 
 struct cq_watch {
     __u64 ring;
-    __u64 posted_ns;   // zero when no CQE is being followed
-    __u64 unreaped_ns; // when it was last seen in the queue
+    __u64 posted_ns; // zero when no CQE is being followed
+    union {
+        __u64 unreaped_ns; // when it was last seen in the queue
+        __u64 rests_until; // the sampler's events, before which no other is followed
+    };
     struct sampler sampler;
     __u32 counted;  // the sampler's events that earlier CQEs stood for
     __u32 position; // the head that has passed it
@@ -50,6 +56,10 @@ __noinline int look_at_cq_head(__u64 ring, bool notes_unreaped)
     if (__sync_val_compare_and_swap(&watch->posted_ns, posted, 0) != posted)
         return 0;
     watch->counted = events;
+    __u32 posted_since = PEEK(struct io_ring_ctx, ring, cached_cq_tail) - watch->position;
+
+    watch->rests_until =
+        watch->sampler.events + (watch->sampler.weight_shift ? RESTING * posted_since : 0);
     if (width > WIDEST_BRACKET_NS && width > least) {
         COUNT_SHARED(brackets, .process = watch->process, .stage = STAGE_REAP, .count = weight,
                      .unresolved = weight);
@@ -102,7 +112,8 @@ static __always_inline void note_posted(__u64 ring, __u32 process)
     }
     if (watch->posted_ns)
         look_at_cq_head(ring, false);
-    if (sample(&watch->sampler, bpf_jiffies64()) && !watch->posted_ns)
+    if (sample(&watch->sampler, bpf_jiffies64()) && !watch->posted_ns &&
+        watch->rests_until - watch->sampler.events >= LONGEST_REST)
         follow_cqe(ring, process);
 }
 
