@@ -1,124 +1,130 @@
-"""How often `explain` calls identical twins different, and how often it finds a planted cost.
+"""How often `explain`'s interval holds the truth, and how often it tells a real difference.
 
-Runs are taken together, apart and in turns. bench/compare.py does the same for `compare`.
+Runs are taken together, apart and in turns. The truth is zero for twins, and otherwise the ratio of
+the kernel's CPU times over many short untraced turns.
 """
 
 import argparse
 import contextlib
 import json
 import random
+import shlex
 import statistics
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
-from programs import BUILD, URINGTOP, running, wait_for
+from programs import BUILD, URINGTOP, running
+from subjects import RESP, image, serving, subjects
 
-RESP = BUILD / "workloads/resp"
-# About a quarter of a request's cost.
-PLANTED = "work=2000"
 ROUNDS = 8
-# Direct reads from a virtual disk, whose cost moves more from run to run than any other known here.
-QEMU = "qemu-img bench -f raw -t none -c 100000 -d 32 -s 4096 -S 8192 -i"
+# Below saturation on two CPUs, for two servers and their clients.
+LOAD = f"{RESP} load {{port}} 20 {{seconds}} 20000"
+SERVERS = {
+    "epoll": f"{RESP} serve epoll {{port}}",
+    "io_uring": f"{RESP} serve uring {{port}}",
+    "planted": f"{RESP} serve epoll {{port}} work=2000",
+}
+
+Change = dict[str, float]
 
 
 @contextlib.contextmanager
-def loaded(*options: str) -> Iterator[str]:
-    with running(RESP, "serve", "epoll", 0, *options) as server:
-        port = wait_for(server, ":", on_stdout=True).rpartition(":")[2].strip()
-        with running(RESP, "load", port, 20, 0, 20_000):
-            yield str(server.pid)
+def loaded(name: str) -> Iterator[str]:
+    with (
+        serving(SERVERS[name]) as (pid, port),
+        running(*shlex.split(LOAD.format(port=port, seconds=0))),
+    ):
+        yield str(pid)
 
 
-def verdict(*arguments: str | Path) -> dict[str, Any]:
-    command = [URINGTOP, "explain", "--json", *arguments]
-    answer = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
-    return dict(answer["verdicts"][0])
+def change(command: str, *arguments: object) -> Change:
+    words = [URINGTOP, command, "--json", *map(str, arguments)]
+    answer: dict[str, Any] = json.loads(
+        subprocess.run(words, check=True, capture_output=True).stdout
+    )
+    return dict(answer["verdicts"][0]["cpu"])
 
 
-def together(seconds: str, *options: str) -> dict[str, Any]:
-    with loaded() as first, loaded(*options) as second:
-        return verdict("-p", first, second, "-d", seconds, "--per", "sendto")
+def together(other: str, seconds: str) -> Change:
+    with loaded("epoll") as first, loaded(other) as second:
+        return change("explain", "-p", first, second, "-d", seconds)
 
 
 def record(path: Path, *target: str) -> Path:
-    path.parent.mkdir(exist_ok=True)
-    command = [URINGTOP, "record", "-i", "0.25", "-o", str(path), *target]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    command = [URINGTOP, "record", "--budget=1.7", "-i", "0.25", "-o", str(path), *target]
     subprocess.run(command, check=True, capture_output=True)
     return path
 
 
-def alone(path: Path, seconds: str) -> Path:
-    with loaded() as server:
-        return record(path, "-d", seconds, "-p", server)
+def alone(folder: Path, name: str, run: int, seconds: str) -> Path:
+    with loaded(name) as server:
+        return record(folder / name / f"{run}.zst", "-d", seconds, "-p", server)
 
 
-def in_turns(folder: Path, targets: Sequence[Sequence[str]]) -> list[Path]:
-    """A folder of recordings for each target."""
-    folder.mkdir()
-    for number in range(ROUNDS):
-        for side in random.sample(range(2), 2):
-            record(folder / str(side) / f"{number}.zst", *targets[side])
-    return [folder / str(side) for side in range(2)]
-
-
-def alternating(folder: Path, *options: str) -> dict[str, Any]:
-    with loaded() as first, loaded(*options) as second:
-        sides = in_turns(folder, [("-d", "0.5", "-p", pid) for pid in (first, second)])
-    return verdict(*sides, "--per", "sendto")
-
-
-def report(title: str, verdicts: list[dict[str, Any]]) -> None:
-    told = sum(one["direction"] != "same" for one in verdicts)
-    changes = sorted(one["cpu"]["change"] for one in verdicts)
-    low, high = (
-        statistics.median((1 + one["cpu"][end]) / (1 + one["cpu"]["change"]) for one in verdicts)
-        for end in ("low", "high")
-    )
+def report(title: str, truth: float, changes: Sequence[Change]) -> None:
+    held = sum(one["low"] <= truth <= one["high"] for one in changes)
+    told = sum(one["low"] > 0 or one["high"] < 0 for one in changes)
+    width = statistics.median(one["high"] - one["low"] for one in changes) / 2
     print(
-        f"{title}: {told} of {len(verdicts)} told apart; changes from {changes[0]:+.0%} to "
-        f"{changes[-1]:+.0%}; median interval {low - 1:+.0%} to {high - 1:+.0%} around the change",
+        f"{title}: {held} of {len(changes)} hold {truth:+.1%}, and {told} are told apart; "
+        f"median interval ±{width:.1%}",
         flush=True,
     )
 
 
-def servers(folder: Path, runs: range, seconds: str) -> None:
-    report("identical, together", [together(seconds) for _ in runs])
-    report("planted, together", [together(seconds, PLANTED) for _ in runs[::2]])
-    report("identical, in turns", [alternating(folder / f"same{run}") for run in runs])
-    report("planted, in turns", [alternating(folder / f"more{run}", PLANTED) for run in runs[::2]])
-    paths = [alone(folder / f"{run}.zst", seconds) for run in runs]
-    report("identical, apart", [verdict(*two, "--per", "sendto") for two in combinations(paths, 2)])
+def report_apart(title: str, truth: float, first: list[Path], later: list[Path]) -> None:
+    pairs = combinations(first, 2) if first is later else product(first, later)
+    report(f"{title}, apart", truth, [change("explain", *two) for two in pairs])
 
 
-def disk(folder: Path) -> None:
-    image = folder / "image"
-    with image.open("wb") as file:
-        file.writelines(bytes(1 << 20) for _ in range(800))
-    commands = [("--", *QEMU.split(), engine, str(image)) for engine in ("native", "io_uring")]
-    sides = in_turns(folder / "qemu", commands)
-    first, second = (sorted(side.iterdir()) for side in sides)
-    twins = [*combinations(first, 2), *combinations(second, 2)]
-    report("qemu-img, identical, apart", [verdict(*two) for two in twins])
-    report("qemu-img, AIO and io_uring, apart", [verdict(a, b) for a in first for b in second])
-    report("qemu-img, AIO and io_uring, in turns", [verdict(*sides)])
+def servers(folder: Path, runs: range, seconds: str, limit: str) -> None:
+    paths: dict[str, list[Path]] = {name: [] for name in SERVERS}
+    for run, name in product(runs, SERVERS):
+        paths[name].append(alone(folder, name, run, seconds))
+    for name, command in SERVERS.items():
+        load = LOAD.format(port="{port}", seconds=0.1)
+        in_turns = (SERVERS["epoll"], command, "--load", load, limit)
+        truth = 0.0 if name == "epoll" else change("compare", *in_turns)["change"]
+        title = f"epoll and {name}"
+        report(f"{title}, together", truth, [together(name, seconds) for _ in runs])
+        report_apart(title, truth, paths["epoll"], paths[name])
+
+
+def disk(folder: Path, limit: str) -> None:
+    """Direct reads of a virtual disk vary more from run to run than any other load known here."""
+    commands = subjects(1)["qemu-img"].variants
+    paths: dict[str, list[Path]] = {name: [] for name in commands}
+    with image():
+        for run in range(ROUNDS):
+            for name in random.sample(list(commands), 2):
+                path = folder / "qemu" / name / f"{run}.zst"
+                paths[name].append(record(path, "--", *shlex.split(commands[name])))
+        truth = change("compare", *commands.values(), limit)["change"]
+    for name, own in paths.items():
+        report_apart(f"qemu-img, {name} twice", 0, own, own)
+    report_apart("qemu-img, both", truth, *paths.values())
+    folders = (own[0].parent for own in paths.values())
+    report("qemu-img, both, in turns", truth, [change("explain", *folders)])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--seconds", default="3")
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--seconds", default="30")
+    parser.add_argument("--truth-seconds", default="60")
     parser.add_argument("--only", choices=["servers", "disk"])
     options = parser.parse_args()
-    # Under build/, since direct reads need a real disk.
+    limit = f"--time-limit={options.truth_seconds}"
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
         if options.only != "disk":
-            servers(Path(folder), range(options.runs), options.seconds)
+            servers(Path(folder), range(options.runs), options.seconds, limit)
         if options.only != "servers":
-            disk(Path(folder))
+            disk(Path(folder), limit)
 
 
 if __name__ == "__main__":

@@ -1,81 +1,42 @@
-"""What `--budget 1` costs the traced and their bystanders.
-
-A turn long enough to hold several windows is too noisy to show 1%, so the figure is put together.
-Short paired turns give the load's pace inside a window and between two. A real run on the same load
-gives the share of the time inside, and the collector's CPU time, which is charged to the load.
-"""
+"""What `--budget 1` costs Valkey and fio, over whole runs in pairs, by their clients' figures."""
 
 import contextlib
 import json
 import os
 import random
 import re
-import signal
 import statistics
 import subprocess
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from programs import BUILD, URINGTOP, cpu_seconds, megabytes, running, wait_for
+from programs import BUILD, URINGTOP, running, wait_for
 
-from .compare import Round, estimate, sitting
-from .loads import DATA, LOADS, TOOLS, Load, prepare, steady, valkey_server
-from .tracers import FLOOR, NONE, OURS, SAMPLER, all_tracers
+from .compare import Round, estimate
+from .loads import DATA, TOOLS, prepare, valkey_server
 
-ROUNDS = int(os.environ.get("ROUNDS", "100"))
-REAL_SECONDS, LATENCY_PAIRS = 20, 20
-# The first intervals spend the credit that a run starts with.
-FIRST_INTERVALS = 2
-
-
-def real_run(load: Load) -> tuple[float, float, float]:
-    """The coverage, the collector's share of a core, and its resident megabytes."""
-    with (
-        load.start() as work,
-        running(URINGTOP, "--json", "--budget=1", "-p", work.pid, stop=signal.SIGINT) as top,
-    ):
-        assert top.stdout
-        for _ in range(FIRST_INTERVALS):
-            top.stdout.readline()
-        before = cpu_seconds(top.pid)
-        intervals = [json.loads(top.stdout.readline()) for _ in range(REAL_SECONDS)]
-        own, resident = (cpu_seconds(top.pid) - before) / REAL_SECONDS, megabytes(top.pid, "VmRSS")
-    shares = (each["estimated"].get("syscalls", {"coverage": 1})["coverage"] for each in intervals)
-    return statistics.mean(shares), own, resident
+PAIRS = int(os.environ.get("ROUNDS", "100"))
+# Long enough to hold a window or two.
+RUN_SECONDS = 3
+# The first window spends the credit that uringtop starts with.
+WARM_UP_SECONDS = 0.5
+INTERRUPT_SECONDS = 6
 
 
-def lost(tracer: str, rounds: Sequence[Round]) -> float:
-    return statistics.median(100 * (1 - one[NONE] / one[tracer]) for one in rounds)
+@contextlib.contextmanager
+def watching(*target: object) -> Iterator[None]:
+    with running(URINGTOP, "--json", "--budget=1", *target, stdout=subprocess.DEVNULL) as top:
+        wait_for(top, "measuring")
+        yield
 
 
-def throughput(load: Load) -> None:
-    tracers = [each for each in all_tracers() if each.name in (NONE, FLOOR, OURS, SAMPLER)]
-    rounds = [one for _ in range(4) for one in sitting(load, tracers, range(ROUNDS // 10))]
-    coverage, own, resident = real_run(load)
-
-    def in_all(some: Sequence[Round]) -> float:
-        return coverage * lost(OURS, some) + (1 - coverage) * lost(SAMPLER, some) + 100 * own
-
-    parts = (
-        f"{name} {estimate(rounds, partial(lost, name), 2)}" for name in (SAMPLER, OURS, FLOOR)
-    )
-    print(f"{load.name}: {estimate(rounds, in_all, 2)}% lost under --budget 1 (n={len(rounds)})")
-    print(f"  coverage {coverage:.1%}; collector {own:.2%} of a core, {resident:.1f} MB")
-    print(f"  always on: {'; '.join(parts)}", flush=True)
-
-
-def valkey_turn(pid: int, port: int, is_traced: bool) -> Round:
+def valkey_run(port: int) -> Round:
     client = ["taskset", "-c", "1", f"{TOOLS}/valkey-benchmark", "-p", str(port), "-t", "set"]
-    with contextlib.ExitStack() as owner:
-        if is_traced:
-            command = (URINGTOP, "--json", "--budget=1", "-p", pid)
-            top = owner.enter_context(running(*command, stdout=subprocess.DEVNULL))
-            wait_for(top, "measuring")
-        subprocess.check_output([*client, "-n", "40000"])
-        text = subprocess.check_output([*client, "-n", "250000"], text=True)
+    usual_rate = 100_000
+    subprocess.check_output([*client, "-n", str(round(WARM_UP_SECONDS * usual_rate))])
+    text = subprocess.check_output([*client, "-n", str(RUN_SECONDS * usual_rate)], text=True)
     ladder = re.findall(r"^([\d.]+)% <= ([\d.]+) milli", text.partition("Cumulative")[0], re.M)
     figures = {
         f"p{wanted}": next(float(time) for share, time in ladder if float(share) >= wanted)
@@ -84,25 +45,33 @@ def valkey_turn(pid: int, port: int, is_traced: bool) -> Round:
     return figures | {"throughput": float(re.findall(r"summary: ([\d.]+) requests", text)[0])}
 
 
-def latency() -> None:
-    """Whole runs beside the real process, which also check the figures that were put together."""
-    with valkey_server() as (pid, port):
-        pairs = [
-            {side: valkey_turn(pid, port, side) for side in random.sample((False, True), 2)}
-            for _ in range(LATENCY_PAIRS)
-        ]
-    changes = [
-        {name: pair[True][name] / pair[False][name] for name in pair[True]} for pair in pairs
-    ]
+def fio_run() -> Round:
+    job = (
+        "--name=bench --thread --ioengine=io_uring --direct=1 --rw=randread --iodepth=32 "
+        f"--invalidate=0 --time_based --runtime={RUN_SECONDS} --output-format=json "
+        f"--ramp_time={WARM_UP_SECONDS * 1000:.0f}ms"
+    )
+    output = subprocess.check_output([TOOLS / "fio", *job.split(), f"--filename={DATA}"])
+    reads = json.loads(output)["jobs"][0]["read"]
+    times = reads["clat_ns"]["percentile"]
+    return {f"p{it}": times[f"{it:f}"] / 1e6 for it in (99, 99.9)} | {"throughput": reads["iops"]}
+
+
+def compare(title: str, run: Callable[[], Round], *target: object) -> None:
+    def turn(is_watched: bool) -> Round:
+        with watching(*target) if is_watched else contextlib.nullcontext():
+            return run()
+
+    pairs = [{side: turn(side) for side in random.sample((False, True), 2)} for _ in range(PAIRS)]
+    changes = [{name: it[True][name] / it[False][name] for name in it[True]} for it in pairs]
 
     def change(name: str, some: Sequence[Round]) -> float:
         return 100 * (statistics.median(one[name] for one in some) - 1)
 
     for name in changes[0]:
         usual = statistics.median(pair[False][name] for pair in pairs)
-        print(
-            f"Valkey's {name}: {usual:g} untraced, {estimate(changes, partial(change, name), 1)}%"
-        )
+        changed = estimate(changes, partial(change, name), 1)
+        print(f"{title}'s {name}: {usual:g} untraced, {changed}% (n={PAIRS})", flush=True)
 
 
 def interrupts() -> None:
@@ -119,27 +88,19 @@ def interrupts() -> None:
             with running(URINGTOP, "stat", option, "-p", load.pid) as top:
                 wait_for(top, "measuring")
                 before = calls()
-                time.sleep(REAL_SECONDS)
-                rate = (calls() - before) / REAL_SECONDS
+                time.sleep(INTERRUPT_SECONDS)
+                rate = (calls() - before) / INTERRUPT_SECONDS
             print(f"{option}: {rate:.0f} function call interrupts a second on another CPU")
 
 
 def main() -> None:
-    named = {load.name: load for load in LOADS}
-    on_average = partial(steady, with_interruptions=True)
-    loads = [
-        named["valkey"],
-        named["fio"],
-        replace(named["nop"], start=partial(on_average, "nop batch=32"), is_throughput=True),
-        Load("bystander", "syscall", partial(on_average, "getppid", is_bystander=True), True),
-    ]
+    with valkey_server() as (pid, port):
+        compare("Valkey", partial(valkey_run, port), "-p", pid)
     prepare()
     try:
-        for load in loads:
-            throughput(load)
+        compare("fio", fio_run, "--comm", "fio")
     finally:
         DATA.unlink()
-    latency()
     interrupts()
 
 

@@ -4,7 +4,6 @@ import contextlib
 import mmap
 import os
 import socket
-import statistics
 import subprocess
 import tempfile
 import time
@@ -58,20 +57,17 @@ def mean_pace(operations: Callable[[], int]) -> float:
     return (time.perf_counter_ns() - started) / done
 
 
-def slice_pace(words: Sequence[int], with_interruptions: bool) -> float:
+def slice_pace(words: Sequence[int]) -> float:
     """The lower decile of a turn's slices, since whatever else a host does only ever slows one."""
     # The slice under way began before the turn.
     first = words[0] + 1
     taken = range(first, wait_for_more(lambda: words[0], first))
     slices = sorted(words[1 + number % KEPT_SLICES] for number in taken)
-    pace = statistics.harmonic_mean(slices) if with_interruptions else slices[len(slices) // 10]
-    return pace / 1000
+    return slices[len(slices) // 10] / 1000
 
 
 @contextlib.contextmanager
-def steady(
-    load: str, is_bystander: bool = False, with_interruptions: bool = False
-) -> Iterator[Work]:
+def steady(load: str, is_bystander: bool = False) -> Iterator[Work]:
     # On a disk, writeback would now and then make these pages fault.
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as slices:
         slices.truncate(8 * (1 + KEPT_SLICES))
@@ -83,7 +79,7 @@ def steady(
             running("sleep", "infinity") as decoy,
         ):
             traced = decoy if is_bystander else process
-            yield Work(traced.pid, partial(slice_pace, words, with_interruptions))
+            yield Work(traced.pid, partial(slice_pace, words))
 
 
 @contextlib.contextmanager
