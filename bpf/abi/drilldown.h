@@ -16,7 +16,8 @@ struct drill_options {
     __u64 shortest_ns;
     __u32 mode;
     __u32 causes; // a bit for each enum reason, or enum activity, that is kept
-    __u64 by_thread;
+    __u32 by_thread;
+    __u32 most_looks; // zero if stacks follow frame pointers only
     __u8 keeps_op[256];
     __u8 keeps_syscall[SYSCALL_SLOTS];
 };
@@ -32,10 +33,11 @@ enum span_kind {
 struct drill_state {
     __u64 stopped_ns; // the moment at which a walk ends what is still open; zero for the first walk
     __u32 is_on;
-    __u32 files;
+    __u32 looks;
     __u64 dropped[SPAN_KINDS];
     __u64 untracked; // events of threads for which the table had no room
     __u64 uncounted; // events for whose stack it had none
+    __u64 uncopied;  // events whose stack could not be sent to be unwound
 };
 
 // Every span is whole in itself, so dropping one, or trimming a window, spoils no other.
@@ -111,12 +113,9 @@ struct wait_span {
 
 enum stack_limit {
     MAX_FRAMES = 127,
-    PATH_BYTES = 1024,
     // Stack ids that are not hashes.
     NO_STACK = 0,
     LOST_STACK = 1,
-    // A user frame in a file is 1 << 63 | the file's number << FILE_SHIFT | the offset in it.
-    FILE_SHIFT = 40,
 } EXPORT(stack_limit);
 
 struct stack {
@@ -127,7 +126,8 @@ struct stack {
 
 struct stack_key {
     __u64 kernel;
-    __u64 user;
+    __u64 user; // as far as frame pointers lead
+    __u64 look; // see drilldown/whole_stacks.h
     __u8 comm[16];
     __u8 waker_comm[16];
     __u8 thread_comm[16]; // this and tid only with by_thread
@@ -140,20 +140,4 @@ struct stack_key {
 struct stack_weight {
     __u64 count;
     __u64 ns;
-};
-
-struct file_identity {
-    __u64 filesystem;
-    __u64 inode;
-    __u64 size;
-};
-
-// A file with code in it, and the first mapping of it that a stack led to.
-struct mapped_file {
-    __u64 start;
-    __u64 end;
-    __u32 number;
-    __u32 pid;
-    __u64 length;
-    __u8 names[PATH_BYTES + NAME_BYTES]; // from the leaf up, each ending in a zero
 };

@@ -8,15 +8,20 @@ static __always_inline void drill_waking(void *context, struct task_struct *task
                                          struct thread *thread)
 {
     // A birth is seen even without the scheduler's probes.
-    if (drills(DRILL_TRACE) && options.track_switches)
+    if (drills(DRILL_TRACE) && options.track_switches) {
         trace_waking(task, thread);
-    else if (drills(DRILL_WAKERS))
+    } else if (drills(DRILL_WAKERS)) {
+        if (thread->waker != WAKER_IRQ)
+            announce_code();
         stacks_waking(context, task, thread->waker);
+    }
 }
 
 static __always_inline void drill_switch_out(void *context, struct task_struct *task,
                                              struct thread *thread, bool dead)
 {
+    if (drills(DRILL_SLEEPS))
+        announce_code();
     if (drills(DRILL_TRACE))
         trace_switch_out(task, thread, dead);
     else if (drills(DRILL_SLEEPS) || drills(DRILL_WAKERS))

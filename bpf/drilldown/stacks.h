@@ -1,7 +1,7 @@
 // Stacks, each stored once and counted in the kernel.
 #pragma once
 
-#include "mapped_files.h"
+#include "whole_stacks.h"
 
 // The collector sizes these tables only when it takes stacks.
 
@@ -44,10 +44,9 @@ struct {
 
 #define WALK_SCRATCH 0
 
-static __always_inline __u64 mix(__u64 hash, __u64 address)
+static __always_inline bool takes_stacks(void)
 {
-    hash = (hash ^ address) * HASH_FACTOR;
-    return (hash ^ hash >> 29) | (LOST_STACK + 1);
+    return drill.mode > DRILL_TRACE;
 }
 
 struct frame_walk {
@@ -101,11 +100,6 @@ __noinline __u64 store_stack(__u32 scratch, long bytes, __u64 owner)
     return bpf_map_lookup_elem(&stacks, &id) ? id : LOST_STACK;
 }
 
-static __always_inline bool has_user_stack(struct task_struct *task)
-{
-    return !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING));
-}
-
 static __noinline void take_stacks(void *context, struct stack_key *key, bool with_user)
 {
     struct task_struct *current = bpf_get_current_task_btf();
@@ -117,11 +111,13 @@ static __noinline void take_stacks(void *context, struct stack_key *key, bool wi
     long bytes = bpf_get_stack(context, stack->frames, sizeof(stack->frames), 0);
 
     key->kernel = store_stack(scratch, bytes, 0);
-    key->user = NO_STACK;
+    key->user = key->look = NO_STACK;
     if (!with_user || !has_user_stack(current))
         return;
     bytes = bpf_get_stack(context, stack->frames, sizeof(stack->frames), BPF_F_USER_STACK);
     key->user = store_stack(scratch, bytes, ADDRESS(current));
+    if (drill.most_looks && drill.mode != DRILL_SAMPLES)
+        key->look = look_sent(key->user);
 }
 
 static __noinline void weigh(struct stack_key *key, __u64 count, __u64 ns)
@@ -152,8 +148,8 @@ static __always_inline void name_thread(struct stack_key *key, struct task_struc
     }
 }
 
-// Counts one punt, fault or sample of the current thread.
-static __noinline void count_stack(void *context, struct thread *thread, __u32 cause, __u32 detail)
+static __noinline void take_and_weigh(void *context, struct thread *thread, __u32 cause,
+                                      __u32 detail)
 {
     struct task_struct *current = bpf_get_current_task_btf();
     struct stack_key key = {.detail = detail};
@@ -162,7 +158,17 @@ static __noinline void count_stack(void *context, struct thread *thread, __u32 c
         return;
     name_thread(&key, current, thread, cause);
     take_stacks(context, &key, true);
+    if (drill.most_looks && drill.mode == DRILL_SAMPLES && key.user && send_running_stack(&key))
+        return;
     weigh(&key, 1, 0);
+}
+
+// Counts one punt, fault or sample of the current thread.
+static __always_inline void count_stack(void *context, struct thread *thread, __u32 cause,
+                                        __u32 detail)
+{
+    announce_code();
+    take_and_weigh(context, thread, cause, detail);
 }
 
 static __always_inline int count_fault(void *context, bool major)
@@ -226,7 +232,7 @@ static __always_inline void end_sleep(struct sleeper *sleeper, __u64 ns)
     } else if (key->cause > REASON_YIELD && key->kernel != NO_STACK) {
         if (is_kept)
             weigh(key, 1, ns);
-        key->kernel = key->user = NO_STACK;
+        key->kernel = key->user = key->look = NO_STACK;
     }
 }
 
@@ -287,11 +293,7 @@ static __always_inline void take_stacks_of(struct task_struct *task, struct stac
     key->kernel = store_stack(scratch, bytes, 0);
     if (!has_user_stack(task))
         return;
-#if defined(__TARGET_ARCH_x86)
-    stack->frames[0] = regs->ip;
-#else
-    stack->frames[0] = regs->pc;
-#endif
+    stack->frames[0] = instruction_pointer(regs);
     key->user = store_stack(scratch, sizeof(__u64), ADDRESS(task));
 }
 

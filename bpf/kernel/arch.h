@@ -21,6 +21,31 @@ static __always_inline __u32 without_abi_bit(int number)
     return number & ~X32_SYSCALL_BIT;
 }
 
+static __always_inline __u64 instruction_pointer(struct pt_regs *regs)
+{
+    return regs->ip;
+}
+
+static __always_inline __u64 stack_pointer(struct pt_regs *regs)
+{
+    return regs->sp;
+}
+
+static __always_inline __u64 frame_pointer(struct pt_regs *regs)
+{
+    return regs->bp;
+}
+
+static __always_inline __u64 link_register(struct pt_regs *regs)
+{
+    return 0;
+}
+
+static __always_inline __u64 without_signature(__u64 return_address)
+{
+    return return_address;
+}
+
 // Both loads come first: the verifier rejects a load whose offset depends on a branch.
 #define ARGUMENT(task, regs, native, compat)                                                       \
     ({                                                                                             \
@@ -96,6 +121,32 @@ static __always_inline int syscall_number(struct pt_regs *regs)
 static __always_inline __u32 without_abi_bit(int number)
 {
     return number;
+}
+
+static __always_inline __u64 instruction_pointer(struct pt_regs *regs)
+{
+    return regs->pc;
+}
+
+static __always_inline __u64 stack_pointer(struct pt_regs *regs)
+{
+    return regs->sp;
+}
+
+static __always_inline __u64 frame_pointer(struct pt_regs *regs)
+{
+    return regs->regs[29];
+}
+
+static __always_inline __u64 link_register(struct pt_regs *regs)
+{
+    return regs->regs[30];
+}
+
+// Pointer authentication signs one in its top bits.
+static __always_inline __u64 without_signature(__u64 return_address)
+{
+    return return_address << 16 >> 16;
 }
 
 #define FIRST_ARGUMENT(task, registers) ((registers)->orig_x0)

@@ -216,7 +216,7 @@ struct thread_info {
     __u32 cpu;
 };
 struct pt_regs {
-    unsigned long bx, cx, dx, si, di, r10, r11, orig_ax, ip, sp, flags;
+    unsigned long bx, cx, dx, si, di, r10, r11, bp, orig_ax, ip, sp, flags;
     __u16 cs;
 };
 #elif defined(__TARGET_ARCH_arm64)
@@ -324,6 +324,7 @@ struct task_struct {
     unsigned long nvcsw;
     unsigned long nivcsw;
     __u64 start_boottime;
+    __u64 self_exec_id;
     unsigned long min_flt;
     unsigned long maj_flt;
     char comm[16];
@@ -377,6 +378,7 @@ struct inode {
     struct super_block *i_sb;
     unsigned long i_ino;
     long long i_size;
+    __u32 i_generation;
 };
 struct qstr {
     __u64 hash_len;
@@ -580,6 +582,10 @@ struct percpu_counter {
 struct mm_struct {
     struct percpu_counter rss_stat[4];
     struct maple_tree mm_mt;
+    unsigned long exec_vm, start_code, end_code, start_stack;
+    struct {
+        void *vdso;
+    } context;
 };
 struct vm_area_struct {
     unsigned long vm_start;
@@ -587,6 +593,7 @@ struct vm_area_struct {
     unsigned long vm_flags;
     unsigned long vm_pgoff;
     struct file *vm_file;
+    struct mm_struct *vm_mm;
 };
 
 // io_uring

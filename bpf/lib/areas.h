@@ -30,6 +30,37 @@ __noinline __u64 maple_child(__u64 entry, __u64 address)
     return peek_pointer(node + slots + offset);
 }
 
+// The last address under the child that holds `address`, where `last` is the node's own.
+__noinline __u64 maple_child_end(__u64 entry, __u64 address, __u64 last)
+{
+    bool has_gaps = (entry >> 3 & 15) == MAPLE_ARANGE;
+    __u64 pivots = (entry & ~255ULL) + bpf_core_field_offset(struct maple_range_64, pivot);
+    __u64 bytes = has_gaps ? bpf_core_field_size(struct maple_arange_64, pivot)
+                           : bpf_core_field_size(struct maple_range_64, pivot);
+
+    for (__u64 offset = 0; offset < bytes; offset += sizeof(__u64)) {
+        __u64 pivot = peek_pointer(pivots + offset);
+
+        if (offset && !pivot)
+            break;
+        if (pivot >= address)
+            return pivot;
+    }
+    return last;
+}
+
+// The leaf that holds `address`, and the last address in it. It takes no lock.
+static __always_inline __u64 leaf_at(__u64 mm, __u64 address, __u64 *last)
+{
+    __u64 entry = PEEK(struct mm_struct, mm, mm_mt.ma_root);
+
+    for (int level = 0; level < MAX_TREE_HEIGHT && (entry >> 3 & 15) != MAPLE_LEAF; level++) {
+        *last = maple_child_end(entry, address, *last);
+        entry = maple_child(entry, address);
+    }
+    return entry & ~255ULL;
+}
+
 // bpf_find_vma works only once while interrupts are off, as they are in the scheduler. This takes
 // no lock, so it checks what it finds.
 static __always_inline __u64 area_at(__u64 mm, __u64 address)

@@ -5,6 +5,7 @@
 #include "lib/areas.h"
 #include "lib/files.h"
 #include "lib/hooks.h"
+#include "lib/user_stacks.h"
 #include "rings.h"
 
 #define SAMPLED_FRAMES 127
@@ -156,6 +157,10 @@ static __always_inline void count_sample(void *context, struct thread *thread,
           .entry = entry, .syscall = syscall, .fault = fault, .part = part,
           .is_uncharged = is_uncharged, .detail = is_between_windows(), .count = 1);
     drill_sample(context, thread, activity);
+    // Neither the probes nor an interrupt are the doing of the code that they land on.
+    if (activity != ACTIVITY_TRACING && activity != ACTIVITY_IRQ &&
+        activity != ACTIVITY_UNSAMPLED && !is_uncharged)
+        send_sample(thread->process, activity);
 }
 
 // Reading a device's registers, as a driver in user space maps them, can change its state. Older

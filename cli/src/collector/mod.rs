@@ -1,6 +1,7 @@
 //! Loads the BPF programs and reads their maps into Snapshots. Nothing outside knows BPF.
 
 mod budget;
+mod code;
 mod drilldown;
 mod host_usage;
 mod load;
@@ -41,6 +42,7 @@ use sampler::Sampler;
 use skeleton::{UringtopSkel, decode, types};
 
 pub use budget::suspend;
+pub use code::{Frame, Symbols};
 pub use drilldown::{Drill, stacks, trace};
 pub use load::kernel::OLDEST_SUPPORTED;
 pub use read::threads::pool_name;
@@ -64,6 +66,7 @@ pub struct Collector {
     walk_tasks: Link,
     walk_sockets: Option<Link>,
     drilling: drilldown::Drilling,
+    pub code: code::Code,
 
     records: RingBuffer<'static>,
     wakeups: RingBuffer<'static>,
@@ -147,6 +150,7 @@ impl Collector {
                 .then(|| skeleton.progs.walk_sockets.attach())
                 .transpose()?,
             drilling: drilldown::Drilling::default(),
+            code: code::Code::new(&skeleton)?,
 
             records: records.build()?,
             wakeups: wakeups.build()?,
@@ -174,6 +178,7 @@ impl Collector {
         if let Some(percent) = budget {
             collector.windows = Some(Windows::begin(&mut collector, percent, &options.probing)?);
         }
+        collector.globals_mut().code_state.stride = options.drill.is_none().into();
         collector.track_present_targets()?;
         collector.note_blind_spots(&kernel);
         collector.start_drilling(&kernel, options)?;
@@ -220,6 +225,7 @@ impl Collector {
         }
         let retired =
             self.cells.read_deltas(|delta| self.accumulator.borrow_mut().note_delta(delta));
+        self.read_code()?;
         // Last, so that the ring or process behind every count so far is known.
         self.records.consume()?;
         Ok((retired > 1000).then_some(cells::GRACE))
@@ -270,11 +276,13 @@ impl Collector {
         }
         let gaps = self.sampler.as_mut().map(|sampler| sampler.mend(&self.skeleton));
         let gaps = gaps.transpose()?.unwrap_or_default();
+        self.close_functions()?;
         let mut closed = self.accumulator.borrow_mut().close(gaps, part);
         for process in &mut closed.processes {
             self.unavailable.keys().for_each(|table| process.clear(table));
         }
 
+        self.forget_idle_code()?;
         let skipped_before = self.statistics.skipped_completions();
         let (recursion, overhead) = self.statistics.read(self.skeleton.object(), &self.plan)?;
         let lost_so_far = fresh(&self.globals().shared.lost);

@@ -80,7 +80,10 @@ fn show_view(args: &Args, schedule: Schedule) -> Result<u8> {
     let has_command = !args.target.command.is_empty();
     let (mut capture, streams) = has_command.then(Capture::begin).transpose()?.unzip();
     let target = args.target.with_budget(VIEW_BUDGET);
-    let session = Session::start(&target, schedule, streams.unwrap_or_default())?;
+    let mut session = Session::start(&target, schedule, streams.unwrap_or_default())?;
+    if target.is_whole_host() {
+        session.collector().skip_functions("the view names them only with a target, such as -p");
+    }
     if let Some(capture) = &mut capture {
         capture.start_reading();
     }

@@ -97,6 +97,9 @@ pub fn run(args: Args) -> Result<u8> {
     args.record.iter().try_for_each(|folder| prepare_folder(folder, args.user))?;
     let schedule = Schedule { interval: args.interval, count: None, duration: args.duration };
     let mut session = Session::start(&args.target, schedule, Streams::default())?;
+    if args.record.is_none() {
+        session.collector().skip_functions("only --record keeps them");
+    }
     let outcome = serve(&args, server, &mut session);
     session.finish().exit_status(outcome)
 }

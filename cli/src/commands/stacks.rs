@@ -9,19 +9,18 @@ use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::args::{ProbeGroup, TargetArgs, UsageError, parse_duration};
-use crate::collector::stacks::{Frame, Sample, Selection, Source};
-use crate::collector::{Collector, Drill};
+use crate::collector::stacks::{Sample, Selection, Source, Stacks};
+use crate::collector::{Drill, Frame, Symbols};
 use crate::drilldown::destination::Destination;
 use crate::drilldown::flame::{self, Caption};
 use crate::drilldown::folded::{self, Weight};
-use crate::drilldown::symbols::Symbols;
 use crate::drilldown::threads;
 use crate::drilldown::{Measurement, say};
 use crate::format::{counted, duration, exact};
 use crate::snapshot::{Activity, Nanos, Reason};
 
-/// How soon a newly met file is opened. A container's may be gone once it has exited.
-const FILE_CHECK: Duration = Duration::from_millis(20);
+/// How often the copies of stacks are unwound.
+const UNWIND_EVERY: Duration = Duration::from_millis(20);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -82,6 +81,10 @@ pub struct Args {
     #[arg(long, value_delimiter = ',')]
     thread: Vec<String>,
 
+    /// Follow frame pointers only, which costs each event less than unwinding
+    #[arg(long)]
+    frame_pointers: bool,
+
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -132,6 +135,7 @@ impl Args {
             reasons: reasons.iter().copied().filter(|reason| !self.hide.contains(reason)).collect(),
             activities: activities.to_vec(),
             by_thread: !self.thread.is_empty(),
+            unwinds: !self.frame_pointers,
         }
     }
 
@@ -161,16 +165,15 @@ pub fn run(mut args: Args) -> Result<u8> {
     let mut measurement =
         Measurement::start(&args.target, args.duration, drill, Some(kind.table), &output)?;
 
-    let (mut symbols, mut files_held) = (Symbols::default(), 0);
-    while measurement.wait(FILE_CHECK)? {
-        hold_files(measurement.session.collector(), &mut symbols, &mut files_held)?;
+    while measurement.wait(UNWIND_EVERY)? {
+        measurement.session.collector().code.read(false)?;
     }
     let collector = measurement.session.collector();
-    let (mut samples, uncounted) = collector.finish_stacks(kind.source)?;
+    let Stacks { mut samples, uncounted, uncopied } = collector.finish_stacks(kind.source)?;
     let unmatched = threads::keep(&args.thread, &mut samples);
-    hold_files(collector, &mut symbols, &mut files_held)?;
     // Before the command is ended: a JIT's names need it alive.
-    let lines = folded::fold(&samples, weight, &mut symbols);
+    let lines = folded::fold(&samples, weight, &mut collector.code.symbols());
+    let notes = notes_on_names(&samples, uncopied, &collector.code.symbols());
     let ending = measurement.finish();
 
     let (total, shortfall) = (total(&samples, &kind, weight), shortfall(&samples, uncounted));
@@ -189,13 +192,21 @@ pub fn run(mut args: Args) -> Result<u8> {
     if let Some(shortfall) = shortfall {
         say(&format!("{shortfall}; raise --capacity, or narrow the target"));
     }
-    unmatched.into_iter().chain(advice_on_java(&samples, &symbols)).for_each(|note| say(&note));
-    if symbols.kernel_is_hidden() {
-        say(
-            "kernel frames are addresses, because /proc/kallsyms hides them; run as root, with kernel.kptr_restrict below 2",
-        );
-    }
+    unmatched.into_iter().chain(notes).for_each(|note| say(&note));
     ending.exit_status(Ok(()))
+}
+
+fn notes_on_names(samples: &[Sample], uncopied: u64, symbols: &Symbols) -> Vec<String> {
+    let short = (uncopied > 0).then(|| {
+        let stacks = counted(uncopied, "stack goes", "stacks go");
+        format!(
+            "{stacks} only as far as frame pointers lead; raise --capacity, or narrow the target"
+        )
+    });
+    let hidden = symbols.kernel_is_hidden().then(|| {
+        "kernel frames are addresses, because /proc/kallsyms hides them; run as root, with kernel.kptr_restrict below 2".into()
+    });
+    [short, advice_on_java(samples, symbols), hidden].into_iter().flatten().collect()
 }
 
 fn advice_on_java(samples: &[Sample], symbols: &Symbols) -> Option<String> {
@@ -207,18 +218,6 @@ fn advice_on_java(samples: &[Sample], symbols: &Symbols) -> Option<String> {
         )),
         _ => None,
     })
-}
-
-fn hold_files(collector: &Collector, symbols: &mut Symbols, held: &mut u32) -> Result<()> {
-    let met = collector.code_files_met();
-    if met != *held {
-        let (files, more_to_come) = collector.code_files()?;
-        files.iter().for_each(|file| symbols.hold(file));
-        if !more_to_come {
-            *held = met;
-        }
-    }
-    Ok(())
 }
 
 fn total(samples: &[Sample], kind: &Kind, weight: Weight) -> String {

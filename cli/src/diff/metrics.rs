@@ -119,7 +119,10 @@ pub fn flatten(ledger: &Ledger) -> BTreeMap<Metric, u64> {
 
 /// Whether a column only says again what another does.
 fn repeats(table: &str, column: &str) -> bool {
-    table == "threads" || table == "pools" && column != "seconds" || column == "samples"
+    table == "threads"
+        || table == "functions"
+        || table == "pools" && column != "seconds"
+        || column == "samples"
 }
 
 fn metrics_of(

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::symbols::Symbols;
-use crate::collector::stacks::{Cause, Frame, Sample};
+use crate::collector::stacks::{Cause, Sample};
+use crate::collector::{Frame, Symbols};
 use crate::snapshot::Waker;
 
 /// The mark that flame graph tools know kernel frames by.
@@ -56,7 +56,11 @@ fn roots(sample: &Sample) -> Vec<String> {
 /// Outermost first.
 fn calls(sample: &Sample, symbols: &mut Symbols) -> Vec<String> {
     let mut name_all = |frames: &[Frame]| -> Vec<String> {
-        frames.iter().enumerate().map(|(depth, &frame)| symbols.name(frame, depth == 0)).collect()
+        frames
+            .iter()
+            .enumerate()
+            .map(|(depth, &frame)| symbols.name(frame, depth == 0).to_string())
+            .collect()
     };
     let (mut kernel, mut user) = (name_all(&sample.kernel), name_all(&sample.user));
     let is_among = |prefixes: &[&str], name: &str| prefixes.iter().any(|p| name.starts_with(p));
@@ -108,8 +112,7 @@ mod tests {
             count: 3,
             time: Nanos(1500),
         };
-        let fold =
-            |weight| fold(&[sample.clone(), sample.clone()], weight, &mut Symbols::default());
+        let fold = |weight| fold(&[sample.clone(), sample.clone()], weight, &mut Symbols::new(0));
         assert_eq!(fold(Weight::Count), ["worker;disk;a:b_7;0x10;0xbeef;[lost]_[k] 6"]);
         assert_eq!(fold(Weight::Time), ["worker;disk;a:b_7;0x10;0xbeef;[lost]_[k] 3"]);
     }

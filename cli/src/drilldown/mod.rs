@@ -4,8 +4,6 @@ pub mod chrome;
 pub mod destination;
 pub mod flame;
 pub mod folded;
-mod perf_map;
-pub mod symbols;
 pub mod threads;
 pub mod timeline;
 mod trace_file;

@@ -20,6 +20,9 @@ const DESCRIPTIVE_LABELS: [&str; 2] = ["role", "flags"];
 /// Paths are private, and have no bound. Rows that differ only in one are added up.
 const NEVER_A_LABEL: &str = "file";
 
+/// Their keys are a program's own words, which would make series without end.
+pub const UNEXPORTED: &[&str] = &["functions"];
+
 /// Rows of one table in one group. A program can invent error numbers, so even the kernel's
 /// vocabulary needs a limit.
 pub const MAX_ROWS: usize = 512;
@@ -91,6 +94,9 @@ pub fn reference() -> String {
 impl Layout {
     fn of(schema: &Schema) -> Self {
         let mut layout = Self::empty(schema.name);
+        if UNEXPORTED.contains(&schema.name) {
+            return layout;
+        }
         for (position, column) in schema.columns.iter().enumerate() {
             match (column.kind, column.merge) {
                 _ if column.name == NEVER_A_LABEL || column.name == "group" => {}

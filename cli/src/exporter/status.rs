@@ -27,6 +27,7 @@ fn write_collector(totals: &Totals, writer: &mut Writer) {
 
     let help = "1 for each table or table.column that is not measured, and so has no series.";
     let rows = period.unavailable.keys().map(|name| (name.as_str(), 1));
+    let rows = rows.filter(|row| !super::catalog::UNEXPORTED.contains(&row.0));
     labelled(writer, "uringtop_unavailable", help, "measurement", rows);
 
     let help = "1 for each table or table.column that is now estimated from windows.";

@@ -56,6 +56,14 @@ ledger! {
         uncharged_seconds: Nanos = Sum,
     }
 
+    /// CPU time by the innermost function of the program's own, and the library function that it had called.
+    functions: Functions(name: Text, callee: Text, activity: Activity) is Exact {
+        /// CPU time, estimated from the samples.
+        seconds: Nanos = Sum,
+        /// Samples whose stack was unwound to this function.
+        samples: u64 = Sum,
+    }
+
     /// Threads whose names differ only in digits, added up.
     pools: Pools(name: Text) is Exact {
         /// The most threads alive at once in the pool.

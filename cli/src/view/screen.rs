@@ -236,7 +236,9 @@ fn status_line(scene: &Scene) -> Line<'static> {
         }
     }
     let lacking = totals.unavailable.iter().filter(|(name, _)| !totals.budget_withholds(name));
-    let names: Vec<_> = lacking.map(|(name, _)| name.as_str()).collect();
+    // The view of a whole host never has functions, which is no cause for alarm.
+    let names = lacking.map(|(name, _)| name.as_str()).filter(|&name| name != "functions");
+    let names: Vec<_> = names.collect();
     if !names.is_empty() {
         let text = format!("  unavailable: {}", names.join(" "));
         let room = scene.width.saturating_sub(line.width() + 18);

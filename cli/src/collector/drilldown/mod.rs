@@ -26,6 +26,7 @@ pub struct Drilling {
     opcodes: Vec<&'static str>,
     spans: Option<trace::Spans>,
     fault_links: Vec<Link>,
+    unwound: stacks::whole::WholeStacks,
 }
 
 pub fn configure(open: &mut OpenUringtopSkel, kernel: &Kernel, options: &Options) -> Result<()> {
@@ -54,10 +55,12 @@ impl Collector {
             Drill::Trace(filter) => {
                 self.drilling.spans = Some(trace::Spans::new(&self.skeleton, filter)?)
             }
-            Drill::Stacks(selection) if selection.is_faults() => {
-                self.drilling.fault_links = stacks::faults::attach(&self.skeleton)?
+            Drill::Stacks(selection) => {
+                self.code.send_stacks_to(self.drilling.unwound.sink());
+                if selection.is_faults() {
+                    self.drilling.fault_links = stacks::faults::attach(&self.skeleton)?
+                }
             }
-            Drill::Stacks(_) => {}
         }
         let walk = self.skeleton.progs.drill_threads.attach()?;
         self.globals_mut().drilled.is_on = 1;

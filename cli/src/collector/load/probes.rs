@@ -73,6 +73,7 @@ const WALKED: &[&str] = &["replies", "connections", "connection_memory", "socket
 const SAMPLED: &[&str] = &[
     "outside",
     "activities",
+    "functions",
     "faults.seconds",
     "faults.cow_seconds",
     "syscalls.cpu_seconds",

@@ -15,7 +15,7 @@ use crate::collector::budget::estimate::Part;
 use crate::collector::names::{Names, uring};
 use crate::collector::sampler::Gaps;
 use crate::collector::skeleton::types::{buffer_event, inflight, ring_record, slot_use};
-use crate::snapshot::{Ledger, Nanos, Path, Pending, Process};
+use crate::snapshot::{Functions, Ledger, Nanos, Path, Pending, Process};
 
 /// A process's teardown, and the cancelling of its requests, go on after its exit.
 const KEPT_AFTER_EXIT: Duration = Duration::from_secs(3);
@@ -141,6 +141,11 @@ impl Accumulator {
     /// For rows that come from elsewhere than the counters.
     pub fn ledger_of(&mut self, process: u32) -> &mut Ledger {
         &mut state_of(&mut self.states, process, self.now).open().ledger
+    }
+
+    pub fn note_functions(&mut self, process: u32, rows: &[Functions]) {
+        let table = &mut state_of(&mut self.states, process, self.now).open().ledger.functions;
+        rows.iter().for_each(|row| table.add(row.clone()));
     }
 
     pub fn note_buffer(&mut self, event: &buffer_event) {

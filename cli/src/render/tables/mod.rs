@@ -1,6 +1,7 @@
 //! How each table of a process's ledger is laid out, in text and in the live view alike.
 
 mod calls;
+mod code;
 mod files;
 mod replies;
 mod requests;
@@ -12,6 +13,7 @@ mod waiting;
 use std::cmp::Reverse;
 
 pub use calls::*;
+pub use code::*;
 pub use files::*;
 pub use replies::*;
 pub use requests::*;
@@ -61,6 +63,7 @@ pub const ALL: &[Layout] = &[
     syscalls,
     failures,
     faults,
+    functions,
     threads,
 ];
 

@@ -1,25 +1,25 @@
 //! Reads the stacks that the kernel has counted.
 
 pub(super) mod faults;
+pub(super) mod whole;
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
-
-use anyhow::Result;
+use anyhow::{Context, Result};
 use libbpf_rs::{MapCore, MapFlags};
 
-use crate::collector::Collector;
+use crate::collector::code::Unwound;
 use crate::collector::names::nth;
 use crate::collector::sampler::PERIOD;
-use crate::collector::skeleton::types::{self, drill_mode, limit, stack_limit};
+use crate::collector::skeleton::types::{self, code_limit, drill_mode, limit, stack_limit};
 use crate::collector::skeleton::{OpenUringtopSkel, decode};
+use crate::collector::{Collector, Frame};
 use crate::snapshot::{Activity, Nanos, PuntReason, Reason, Role, Text, Waker};
 
 const STACKS: u32 = 1 << 14;
 const WEIGHTS: u32 = 1 << 15;
 const THREADS: u32 = 1 << 15;
 const FILES: u32 = 1 << 11;
+/// For the copies of stacks that wait to be unwound.
+const RING_BYTES: u32 = 1 << 24;
 
 /// The event whose stacks are taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +40,8 @@ pub struct Selection {
     pub activities: Vec<Activity>,
     /// Keeps each thread's stacks apart, which takes more room.
     pub by_thread: bool,
+    /// Or else follows frame pointers only.
+    pub unwinds: bool,
 }
 
 impl Selection {
@@ -60,17 +62,6 @@ pub enum Cause {
     Running(Activity),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Frame {
-    Kernel(u64),
-    /// An offset in the `CodeFile` of this number.
-    InFile(u32, u64),
-    /// An address in this process that no file backs.
-    Anonymous(u32, u64),
-    /// Stands for a stack that could not be taken or kept.
-    Lost,
-}
-
 #[derive(Clone, Debug)]
 pub struct Sample {
     pub role: Role,
@@ -85,16 +76,12 @@ pub struct Sample {
     pub time: Nanos,
 }
 
-/// A file that a stack led into, and the mapping where that first happened.
-#[derive(Clone, Debug)]
-pub struct CodeFile {
-    pub number: u32,
-    /// From the root of the process's mount namespace.
-    pub path: PathBuf,
-    pub inode: u64,
-    pub size: u64,
-    pub pid: u32,
-    pub mapping: std::ops::Range<u64>,
+pub struct Stacks {
+    pub samples: Vec<Sample>,
+    /// Events that had no room at all.
+    pub uncounted: u64,
+    /// Events whose stack had no room to be unwound.
+    pub uncopied: u64,
 }
 
 pub(super) fn configure(
@@ -108,7 +95,19 @@ pub(super) fn configure(
     maps.stacks.set_max_entries(scale(STACKS * variety))?;
     maps.stack_weights.set_max_entries(scale(WEIGHTS * variety))?;
     maps.sleepers.set_max_entries(scale(THREADS))?;
-    maps.mapped_files.set_max_entries(scale(FILES))?;
+    maps.file_numbers.set_max_entries(scale(FILES))?;
+    // Each look has weights of its own, and the stacks that have none need theirs.
+    let most_looks = if selection.unwinds { scale(WEIGHTS / 2) } else { 0 };
+    if selection.unwinds {
+        let ring_bytes = scale(RING_BYTES).clamp(1 << 20, 1 << 30).next_power_of_two();
+        maps.code_records.set_max_entries(ring_bytes)?;
+    }
+    if selection.unwinds && selection.source != Source::Cpu {
+        maps.stacks_sent.set_max_entries(most_looks)?;
+        maps.bss_code_marks.set_value_size(code_limit::CODE_MARKS.0)?;
+        let fixed = maps.rodata_data.as_deref_mut().context("the BPF object has no options")?;
+        fixed.marks_code = true;
+    }
     maps.stack_scratch.set_max_entries(libbpf_rs::num_possible_cpus()? as u32 + 1)?;
     let mode = match selection.source {
         Source::Sleeps => drill_mode::DRILL_SLEEPS,
@@ -125,6 +124,7 @@ pub(super) fn configure(
         mode: mode.0,
         causes,
         by_thread: selection.by_thread.into(),
+        most_looks,
         shortest_ns: 0,
         keeps_op: [0; 256],
         keeps_syscall: [0; limit::SYSCALL_SLOTS.0 as usize],
@@ -132,45 +132,40 @@ pub(super) fn configure(
 }
 
 impl Collector {
-    /// Rises when `code_files` has more to tell. Cheap enough to poll.
-    pub fn code_files_met(&self) -> u32 {
-        self.drilled().files
-    }
-
-    /// The files met so far, and whether a probe is still describing another.
-    pub fn code_files(&self) -> Result<(Vec<CodeFile>, bool)> {
-        let entries =
-            self.skeleton.maps.mapped_files.lookup_batch(256, MapFlags::ANY, MapFlags::ANY)?;
-        let (whole, partial): (Vec<_>, Vec<_>) = entries
-            .map(|(key, value)| code_file(&decode(&key), &decode(&value)))
-            .partition(|file| file.mapping.end != 0);
-        Ok((whole, !partial.is_empty()))
-    }
-
-    /// Stops counting. Returns the stacks, and the number of events that had no room at all.
-    pub fn finish_stacks(&mut self, source: Source) -> Result<(Vec<Sample>, u64)> {
+    /// Stops counting.
+    pub fn finish_stacks(&mut self, source: Source) -> Result<Stacks> {
         self.stop_drilling()?;
-        let weights = &self.skeleton.maps.stack_weights;
+        self.code.finish()?;
         let mut samples = Vec::new();
-        for (key, weight) in weights.lookup_batch(1024, MapFlags::ANY, MapFlags::ANY)? {
-            let (key, weight): (types::stack_key, types::stack_weight) =
-                (decode(&key), decode(&weight));
+        let mut add = |key: &types::stack_key, whole: Option<&Unwound>, count: u64, ns| {
             samples.push(Sample {
                 role: nth(Role::ALL, key.role as usize),
-                cause: self.cause(source, &key),
+                cause: self.cause(source, key),
                 process: Text::from_c_bytes(&key.comm),
                 thread: (key.tid, Text::from_c_bytes(&key.thread_comm)),
                 kernel: self.frames(key.kernel, |_, address| Frame::Kernel(address))?,
-                user: self.frames(key.user, user_frame)?,
-                count: weight.count,
-                time: Nanos(match source {
-                    Source::Cpu => weight.count * PERIOD.as_nanos() as u64,
-                    _ => weight.ns,
+                user: whole::better(self.frames(key.user, Frame::user)?, whole),
+                count,
+                time: Nanos(if source == Source::Cpu {
+                    count * PERIOD.as_nanos() as u64
+                } else {
+                    ns
                 }),
             });
+            anyhow::Ok(())
+        };
+        let (weights, unwound) = (&self.skeleton.maps.stack_weights, self.drilling.unwound.take());
+        for (key, weight) in weights.lookup_batch(1024, MapFlags::ANY, MapFlags::ANY)? {
+            let (key, weight): (types::stack_key, types::stack_weight) =
+                (decode(&key), decode(&weight));
+            add(&key, unwound.by_look.get(&key.look), weight.count, weight.ns)?;
+        }
+        for ((key, whole), &count) in &unwound.running {
+            add(&decode(key), Some(whole), count, 0)?;
         }
         let state = self.drilled();
-        Ok((samples, state.uncounted + state.untracked))
+        let uncounted = state.uncounted + state.untracked + unwound.dropped;
+        Ok(Stacks { samples, uncounted, uncopied: state.uncopied })
     }
 
     fn cause(&self, source: Source, key: &types::stack_key) -> Cause {
@@ -201,27 +196,5 @@ impl Collector {
         let stack: types::stack = decode(&bytes);
         let words = stack.frames.iter().take(stack.depth as usize);
         Ok(words.map(|&word| frame(stack.pid, word)).collect())
-    }
-}
-
-fn user_frame(pid: u32, word: u64) -> Frame {
-    const IN_FILE: u64 = 1 << 63;
-    let shift = stack_limit::FILE_SHIFT.0;
-    match word.checked_sub(IN_FILE) {
-        Some(place) => Frame::InFile((place >> shift) as u32, place & ((1 << shift) - 1)),
-        None => Frame::Anonymous(pid, word),
-    }
-}
-
-fn code_file(identity: &types::file_identity, file: &types::mapped_file) -> CodeFile {
-    let names = file.names.get(..file.length as usize).unwrap_or_default();
-    let names = names.rsplit(|&byte| byte == 0).map(OsStr::from_bytes);
-    CodeFile {
-        number: file.number,
-        path: [OsStr::new("/")].into_iter().chain(names.filter(|name| !name.is_empty())).collect(),
-        inode: identity.inode,
-        size: identity.size,
-        pid: file.pid,
-        mapping: file.start..file.end,
     }
 }

@@ -52,6 +52,7 @@ pub(super) fn configure(
         shortest_ns: filter.shortest.as_nanos() as u64,
         causes: 0,
         by_thread: 0,
+        most_looks: 0,
         keeps_op: [all; 256],
         keeps_syscall: [all; SYSCALL_SLOTS],
     };
