@@ -1,10 +1,8 @@
 //! What a pool's CPU time says of its threads.
 
-use std::collections::BTreeMap;
-
 use super::operation::by_syscall;
 use super::share;
-use crate::snapshot::{Nanos, Pools, Process, Row};
+use crate::snapshot::{Nanos, Pools, Process};
 
 /// A thread that is runnable for this share of the time has no room for more work.
 pub const NEVER_IDLE_SHARE: f64 = 0.9;
@@ -42,16 +40,7 @@ pub fn time_never_idle(pool: &Pools) -> f64 {
     runnable(pool).seconds() / NEVER_IDLE_SHARE
 }
 
-/// Adds up by name the pools of processes that ran in one interval.
-pub fn side_by_side<'a>(pools: impl Iterator<Item = &'a Pools>) -> Vec<Pools> {
-    let mut sums = BTreeMap::<_, Pools>::new();
-    for pool in pools {
-        let sum =
-            sums.entry(&pool.name).or_insert(Pools { name: pool.name.clone(), ..Pools::default() });
-        let busiest = std::cmp::max_by_key(&*sum, pool, |it| (it.busiest_seconds, it.allowed_cpus));
-        let (busiest_seconds, allowed_cpus) = (busiest.busiest_seconds, busiest.allowed_cpus);
-        sum.merge_concurrent(pool);
-        (sum.busiest_seconds, sum.allowed_cpus) = (busiest_seconds, allowed_cpus);
-    }
-    sums.into_values().collect()
+/// Whether a thread or process shares the work of its pool's busiest, and does not just watch over it.
+pub fn takes_part(cpu: Nanos, most: Nanos) -> bool {
+    share(cpu.0, most.0) >= 0.08
 }

@@ -3,6 +3,7 @@
 
 use crate::collector::skeleton::types::thread_record;
 use crate::measures::divide;
+use crate::measures::pools::takes_part;
 use crate::snapshot::{Nanos, Sleep, Sleeps, Text};
 
 /// A thread that wakes less often, and runs less, only keeps house.
@@ -14,8 +15,8 @@ type Split = [u64; Sleep::Unseen as usize];
 
 #[derive(Default)]
 pub struct PoolSleeps {
-    asleep: u64,
-    seen: Split,
+    /// The CPU time, the time asleep and its samples, of each thread that was at work.
+    threads: Vec<(u64, u64, [u32; Sleep::Unseen as usize])>,
     /// From the latest interval in which the probes saw any.
     known: Split,
 }
@@ -31,13 +32,21 @@ impl PoolSleeps {
             || usage.cpu_ns as f64 >= LEAST_CPU_SHARE * lived as f64
             || u64::from(record.slept[Sleep::Disk as usize]) > samples / 2;
         if is_working {
-            self.asleep += lived.saturating_sub(usage.cpu_ns + usage.runqueue_ns);
-            self.seen.iter_mut().zip(record.slept).for_each(|(sum, it)| *sum += u64::from(it));
+            let asleep = lived.saturating_sub(usage.cpu_ns + usage.runqueue_ns);
+            self.threads.push((usage.cpu_ns, asleep, record.slept));
         }
     }
 
     pub fn close(&mut self, pool: &Text) -> Vec<Sleeps> {
-        let (asleep, seen) = (std::mem::take(&mut self.asleep), std::mem::take(&mut self.seen));
+        let (threads, mut asleep, mut seen) =
+            (std::mem::take(&mut self.threads), 0, Split::default());
+        let most = threads.iter().map(|thread| thread.0).max().unwrap_or(0);
+        for (_, time, samples) in
+            threads.into_iter().filter(|it| takes_part(Nanos(it.0), Nanos(most)))
+        {
+            asleep += time;
+            seen.iter_mut().zip(samples).for_each(|(sum, it)| *sum += u64::from(it));
+        }
         if seen != Split::default() {
             self.known = seen;
         }

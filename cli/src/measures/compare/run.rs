@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::limit::Threads;
 use super::series::{Series, Step};
 use crate::measures::{Operations, Service, families, services, sum_of};
-use crate::snapshot::{Pools, Process, Snapshot, Table, Text};
+use crate::snapshot::{Process, Snapshot, Text};
 
 pub struct Run {
     pub name: String,
@@ -23,8 +24,7 @@ pub struct Run {
     pub(super) services: usize,
     pub(super) steps: Vec<Step>,
     pub(super) pids: BTreeSet<u32>,
-    /// As in `total`, but with the busiest thread of each interval, whichever process had it.
-    pub(super) pools: Table<Pools>,
+    pub(super) threads: Threads,
 }
 
 impl Run {
@@ -72,7 +72,7 @@ impl Run {
             services: 1,
             period: sum.without_processes(),
             pids: [total.pid].into(),
-            pools: total.pools.clone(),
+            threads: Threads::of_sum(&total, sum.seconds),
             total,
             steps: steps.collect(),
         }
@@ -82,10 +82,7 @@ impl Run {
         let processes = services.iter().flat_map(|service| service.processes.iter().copied());
         let processes: Vec<_> = processes.filter(|process| series.counts(process)).collect();
         let total = sum_of(&processes).into_owned();
-        let pools = series.pools_of(&Vec::from_iter(services.iter().map(Service::id)));
-        let cpu = |pools: &[Pools]| crate::measures::total(pools.iter().map(|it| it.seconds.0));
-        // A series keeps only so many services apart.
-        let pools = if cpu(&pools) < cpu(&total.pools) { total.pools.clone() } else { pools };
+        let threads = series.threads_of(services.iter().map(Service::id));
         let mut period = sum.without_processes();
         period.findings.retain(|finding| processes.iter().any(|one| one.pid == finding.pid));
         Self {
@@ -96,7 +93,7 @@ impl Run {
             processes: processes.len(),
             services: series.most_at_once,
             pids: processes.iter().map(|one| one.pid).collect(),
-            pools,
+            threads: threads.unwrap_or_else(|| Threads::of_sum(&total, sum.seconds)),
             period,
             total,
             steps,

@@ -6,9 +6,10 @@ use std::ops::Range;
 use serde::Deserialize;
 
 use super::alternation::touches;
+use super::limit::Threads;
 use super::parts::{self, Detail, Parts};
-use crate::measures::{operation, pools, replies, services};
-use crate::snapshot::{Histogram, Pools, Process, Snapshot, Table, Text};
+use crate::measures::{operation, replies, services};
+use crate::snapshot::{Histogram, Process, Snapshot, Text};
 
 /// Past this many, neighbouring steps are joined.
 const MOST_STEPS: usize = 512;
@@ -77,8 +78,8 @@ pub struct Series {
     times: Vec<Range<u64>>,
     /// By service, one step for each of `times`.
     steps: BTreeMap<u32, Vec<Step>>,
-    /// By service. Only in one interval can it be told which threads lived at once.
-    pools: BTreeMap<u32, Table<Pools>>,
+    /// By service.
+    threads: BTreeMap<u32, Threads>,
     /// A step holds up to 2 to this power intervals, and the latest may take `room` more.
     joinings: u32,
     room: u64,
@@ -114,11 +115,18 @@ impl Series {
         present.retain(|service| service.processes.iter().any(|one| self.counts(one)));
         self.most_at_once = self.most_at_once.max(present.len());
         for service in present {
-            if self.pools.len() < MOST_SERVICES || self.pools.contains_key(&service.id()) {
-                let counted = service.processes.iter().filter(|one| self.counts(one));
-                let pools = pools::side_by_side(counted.flat_map(|one| one.pools.iter()));
-                let sum = self.pools.entry(service.id()).or_default();
-                pools.into_iter().for_each(|pool| sum.add(pool));
+            if self.threads.len() < MOST_SERVICES || self.threads.contains_key(&service.id()) {
+                let counted =
+                    Vec::from_iter(service.processes.iter().copied().filter(|it| self.counts(it)));
+                let work = counted
+                    .iter()
+                    .map(|it| Step::of(it, &[]))
+                    .map(|it| it.operations + it.other_requests);
+                self.threads.entry(service.id()).or_default().add(
+                    &counted,
+                    interval.seconds,
+                    work.sum(),
+                );
             }
             for process in &service.processes {
                 if !self.counts(process) {
@@ -150,14 +158,11 @@ impl Series {
         self.times = twos.iter().map(|two| two[0].start..two[two.len() - 1].end).collect();
     }
 
-    /// The pools of some services. If they lived one after another, their busiest threads add up.
-    pub(super) fn pools_of(&self, ids: &[u32]) -> Table<Pools> {
-        let rows = ids.iter().filter_map(|id| self.pools.get(id)).flat_map(|pools| pools.iter());
-        if self.most_at_once > 1 {
-            pools::side_by_side(rows).into()
-        } else {
-            rows.cloned().collect()
-        }
+    /// Of some services. None if it did not keep them all apart.
+    pub(super) fn threads_of(&self, ids: impl Iterator<Item = u32>) -> Option<Threads> {
+        let is_whole = self.threads.len() < MOST_SERVICES;
+        let each = Vec::from_iter(ids.filter_map(|id| self.threads.get(&id)));
+        (is_whole && !each.is_empty()).then(|| Threads::of_all(&each, self.most_at_once > 1))
     }
 
     /// The steps of some services, added up.

@@ -8,6 +8,10 @@ use crate::snapshot::{Reason, Role, Sleep};
 /// Below this share of the capacity, the cost of waking up hides that of the work.
 const LEAST_LOAD: f64 = 0.05;
 
+/// The share of the network's cost that goes once a loop that takes one event at a time takes many:
+/// its caches stay warm, and fewer sends must wake a peer. It is fitted; docs/limits.md tests it.
+const NETWORK_SAVED_BY_BATCHES: f64 = 0.42;
+
 /// The rate, and what would then be full.
 pub fn at_saturation(seen: &Evidence) -> Option<(f64, String)> {
     let rate = seen.pace.rate.filter(|_| seen.costs.run.period.has("activities"))?;
@@ -24,7 +28,8 @@ pub fn at_saturation(seen: &Evidence) -> Option<(f64, String)> {
             fills.push((crew.busiest * lasting + blocked, format!("thread {}", crew.pool.name)));
         }
     }
-    fills.push((cpus / seen.allowed_cpus(), "its CPUs".into()));
+    let is_one_thread = fills.iter().any(|thread| thread.0 >= 0.95 * cpus);
+    fills.extend((!is_one_thread).then(|| (cpus / seen.allowed_cpus(), "its CPUs".into())));
     let quotas = seen.total.throttling.iter().filter_map(|row| row.quota.parse::<f64>().ok());
     fills.extend(quotas.map(|quota| (cpus / quota, "its CPU quota".into())));
     let (fill, what) = fills.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
@@ -52,5 +57,7 @@ fn lasting_share(seen: &Evidence, role: Role, spin: f64) -> f64 {
     let calls = total(seen.total.syscalls.iter().map(|row| row.count));
     let turning = seen.share_of(role, &[Syscall]) * share(waits, calls).min(1.0)
         + seen.share_of(role, &[Epoll, UringWait]) * share(sleeps, waits).min(1.0);
-    (1.0 - spin - turning - seen.share_of(role, &[Scheduler, Irq])).max(0.0)
+    let network = seen.share_of(role, &[NetSend, NetRecv, NetSoftirq]);
+    let batching = network * NETWORK_SAVED_BY_BATCHES / seen.batch().sqrt();
+    (1.0 - spin - turning - batching - seen.share_of(role, &[Scheduler, Irq])).max(0.0)
 }

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::Pace;
+use super::blocking::SYNCS;
 use crate::measures::compare::uncertainty::Costs;
 use crate::measures::{pools, share, total};
 use crate::snapshot::Activity::{self, *};
@@ -70,7 +71,7 @@ pub struct Evidence<'a> {
 impl<'a> Evidence<'a> {
     pub fn new(costs: &'a Costs<'a>, pace: Pace) -> Self {
         let mut this = Self { costs, total: &costs.run.total, pace, crews: vec![], drive: None };
-        this.crews = costs.run.pools.iter().map(|pool| this.crew(pool)).collect();
+        this.crews = costs.run.threads.pools.iter().map(|pool| this.crew(pool)).collect();
         this.crews.sort_by(|a, b| b.running.total_cmp(&a.running));
         this.drive = this.drive();
         this
@@ -87,12 +88,16 @@ impl<'a> Evidence<'a> {
             _ => Role::App,
         };
         let mut asleep = [0.0; Sleep::ALL.len()];
-        for row in self.total.sleeps.iter().filter(|row| row.pool == pool.name) {
-            asleep[row.kind as usize] = row.seconds.seconds() / seconds;
+        let stretch = if self.pace.is_padded { (whole / seconds).max(1.0) } else { 1.0 };
+        for &kind in Sleep::ALL {
+            // A sync's wait for the journal is not marked as one for the disk.
+            let is_in_sync = kind == Sleep::Kernel && self.commonest(SYNCS).is_some();
+            asleep[if is_in_sync { Sleep::Disk } else { kind } as usize] +=
+                stretch * self.costs.run.threads.asleep(&pool.name, kind);
         }
         // Before and after the work, its threads waited in whatever way they wait for work.
         let awake = (pool.seconds + pool.runqueue_seconds).seconds() / seconds;
-        let mut outside = (awake + asleep.iter().sum::<f64>()) * (1.0 - seconds / whole).max(0.0);
+        let mut outside = (awake + asleep.iter().sum::<f64>()) * (1.0 - 1.0 / stretch);
         for kind in [Sleep::Events, Sleep::Socket, Sleep::Timer, Sleep::Futex, Sleep::Unseen] {
             let taken = outside.min(asleep[kind as usize]);
             (outside, asleep[kind as usize]) = (outside - taken, asleep[kind as usize] - taken);
@@ -102,7 +107,7 @@ impl<'a> Evidence<'a> {
             role,
             running: running(pool.seconds),
             busiest: running(pool.busiest_seconds).min(1.0),
-            queued: pool.runqueue_seconds.seconds() / whole,
+            queued: pool.runqueue_seconds.seconds() / seconds,
             spin: if pools::spins(self.total, pool) { 1.0 } else { self.spin(role) },
             asleep,
         }
@@ -202,6 +207,13 @@ impl<'a> Evidence<'a> {
         (has_poller || peeks >= 3 && share(peeks, total(samples)) >= 0.003)
             && self.share_of(Role::App, &[User]) > 0.5
             && share(waits, total(self.total.completions.iter().map(|row| row.count))) < 0.005
+    }
+
+    /// How many events a loop's wait gives, where it gives any.
+    pub fn batch(&self) -> f64 {
+        let waits = || self.total.waits.iter();
+        let fruitful = total(waits().map(|row| row.waiting.saturating_sub(row.empty)));
+        share(total(waits().map(|row| row.events)), fruitful).max(1.0)
     }
 
     /// The most frequent of these syscalls.

@@ -3,12 +3,14 @@
 //! `pace` finds the time in which it had work, `evidence` says what its threads and disks did in
 //! that time, `rules` names the limit and `capacity` looks ahead. docs/limits.md gives the method.
 
+mod blocking;
 mod capacity;
+mod cpu;
 mod evidence;
 mod pace;
 mod rules;
-#[cfg(test)]
-mod tests;
+mod storage;
+mod threads;
 
 use serde::Serialize;
 
@@ -16,6 +18,7 @@ use super::explanation::Explanation;
 use super::uncertainty::Costs;
 use evidence::Evidence;
 pub(super) use pace::Pace;
+pub(super) use threads::Threads;
 
 /// In seconds. /proc counts idle time in hundredths.
 const SHORTEST: f64 = 0.1;

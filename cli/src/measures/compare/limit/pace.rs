@@ -13,6 +13,8 @@ const IDLE_RATE: f64 = 0.2;
 pub struct Pace {
     /// The part of the recorded period in which it had work.
     pub seconds: f64,
+    /// Whether the intervals with work hold idle time too, as the recording of a turn does.
+    pub is_padded: bool,
     /// How many CPUs it used meanwhile.
     pub cpus: f64,
     /// Units a second. None if there is no unit.
@@ -37,6 +39,7 @@ impl Pace {
             seconds: traced.sum(|turn| turn.seconds)?,
             cpus: quiet.sum(|turn| turn.cpu_seconds)? / seconds,
             rate: Some(quiet.sum(|turn| turn.work)? * scale / seconds),
+            is_padded: true,
             tracing: 0.0,
             lasting: rounds.narrowed_turns_of(run).and_then(|it| Some(cost(&it)? / cost(&quiet)?)),
         })
@@ -64,6 +67,7 @@ impl Pace {
             rate: (unit != Unit::Second).then(|| weight * costs.units / seconds),
             tracing: costs.of(&|one| one == Activity::Tracing) / costs.of(&|_| true).max(1e-18),
             lasting: None,
+            is_padded: false,
         }
     }
 }

@@ -1,0 +1,85 @@
+//! The limits on the way to a disk: a cgroup's, io_uring's workers, and the disk itself.
+
+use super::blocking::{SYNCS, held};
+use super::evidence::{Drive, Evidence};
+use super::rules::{FULL, at_most, cpu_room, reached};
+use super::{Bottleneck, LimitKind};
+use crate::format::{self, percent, short};
+use crate::measures::{share, total};
+use crate::snapshot::Sleep::*;
+use crate::snapshot::{Reason, Role};
+
+/// Under this many requests in flight, few disks are full.
+const SHALLOW: f64 = 4.0;
+
+pub fn io_quota(seen: &Evidence) -> Option<Bottleneck> {
+    let (host, own) = (&seen.costs.run.period.host_usage, seen.drive.as_ref()?);
+    host.io_limits.iter().filter(|it| seen.costs.run.pids.contains(&it.pid)).find_map(|limit| {
+        let disk = host.disks.get(&limit.disk)?;
+        let (done, what) = match limit.kind.as_str() {
+            "riops" => (disk.reads, "reads"),
+            "wiops" => (disk.writes, "writes"),
+            "rbps" => (disk.read_bytes, "bytes read"),
+            _ => (disk.write_bytes, "bytes written"),
+        };
+        let rate = own.rate * share(done, disk.requests());
+        (rate >= 0.8 * limit.limit as f64).then(|| {
+            let text = format!(
+                "its cgroup allows {} {what} a second on {}, and it has {}",
+                short(limit.limit as f64),
+                limit.disk,
+                format::rate(rate)
+            );
+            let advice = format!("Raise the cgroup's `{}` limit.", limit.kind);
+            reached(seen, LimitKind::Quota, &limit.cgroup, text, advice)
+        })
+    })
+}
+
+/// A worker that finds its next request waiting goes on to it without a sleep.
+pub fn workers(seen: &Evidence) -> Option<Bottleneck> {
+    let crew = seen.crews.iter().find(|crew| crew.role == Role::Worker)?;
+    let punts = total(seen.total.punts.iter().map(|row| row.count));
+    let rests = seen
+        .total
+        .switches
+        .iter()
+        .filter(|it| (it.role, it.reason) == (Role::Worker, Reason::Idle));
+    let found_waiting = 1.0 - share(total(rests.map(|row| row.count)), punts);
+    let busy = crew.size() - crew.asleep(&[Events, Socket, Unseen]);
+    let apps = || seen.crews.iter().filter(|crew| crew.role != Role::Worker);
+    let is_queued = punts >= 50 && found_waiting >= 0.75 && busy >= 0.8;
+    let is_short_of_cpus = crew.running >= FULL * seen.allowed_cpus() && crew.running > 1.5;
+    let is_app_full = apps().any(|app| app.busiest * (1.0 - app.spin) >= FULL) && !seen.peeks();
+    let most = seen.total.punts.iter().max_by_key(|row| row.count)?;
+    (is_queued && !is_short_of_cpus && !is_app_full).then(|| {
+        let text = format!(
+            "requests queue for iou-wrk ({} on {}, `{}`): {busy:.1} workers are busy, and {} of the requests find none free",
+            most.op, most.target, most.reason, percent(found_waiting)
+        );
+        let advice = "Keep these requests off the workers, or let more workers run. Buffered writes to one file take one worker at a time.";
+        reached(seen, LimitKind::Workers, &crew.pool.name, text, advice.into())
+    })
+}
+
+pub fn device(seen: &Evidence) -> Option<Bottleneck> {
+    let Drive { name, depth, latency, rate, .. } = *seen.drive.as_ref()?;
+    // A sync, or a read that stops an event loop, is for the program to mend.
+    let blocks = held(seen).is_some_and(|(crew, kinds)| {
+        kinds[0] != Disk || crew.pool.event_loop || seen.commonest(SYNCS).is_some()
+    });
+    let is_waited_for = match seen.has_clients() {
+        // Only a long queue, or a slow disk, tells that from a disk that a light load keeps busy.
+        true => depth >= FULL && (depth >= 2.0 * SHALLOW || latency.seconds() >= 1e-3),
+        false => depth >= 0.2 && depth + 1.0 / cpu_room(seen) >= 0.6,
+    };
+    (is_waited_for && !blocks).then(|| {
+        let (each, rate) = (format::duration(latency), format::rate(rate));
+        let text = format!("it waits for {name}, with {depth:.1} requests in flight: {rate} a second, of {each} each");
+        let advice = match depth {
+            ..SHALLOW => format!("Deepen the queue: keep more requests in flight.{}", at_most(cpu_room(seen))),
+            _ => "Use a faster disk, or fewer and larger requests. If a deeper queue only lengthens each request, the disk is full.".into(),
+        };
+        reached(seen, LimitKind::Device, name, text, advice)
+    })
+}
