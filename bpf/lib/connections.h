@@ -34,6 +34,7 @@ struct connection {
 
     struct exchange_notes notes;
     struct settled in, out;
+    __u32 counted_round; // one more than the last walk that counted it as open
 };
 
 // By the socket's address.

@@ -36,7 +36,10 @@ __noinline int visit_socket(__u64 socket, __u32 process, bool may_be_old)
         return 0;
     connection->process = process;
     connection->held_round = socket_walk.round;
-    hold_connection(socket, process, connection->port, may_be_old ? 1 : socket_walk.stride ?: 1);
+    // It may be both a descriptor and a fixed file.
+    if (connection->counted_round != socket_walk.round + 1)
+        hold_connection(socket, process, connection->port, may_be_old ? 1 : socket_walk.stride);
+    connection->counted_round = socket_walk.round + 1;
     settle_traffic(connection, socket);
     return 0;
 }

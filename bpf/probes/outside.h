@@ -30,7 +30,9 @@ __noinline int meet_anchor(struct anchors_met *met, __u32 index)
 
     if (!met || reach == REACH_INTERRUPT)
         return true;
-    if (reach == REACH_OWN_CODE)
+    if (reach == REACH_OUR_PROGRAM || reach == REACH_DISPATCH)
+        met->activities |= 1 << ACTIVITY_TRACING;
+    else if (reach == REACH_OWN_CODE)
         met->is_at_socket |= activity == ACTIVITY_NET_SOFTIRQ;
     else if (reach == REACH_CALLEES)
         met->activities |= 1 << activity;
@@ -112,6 +114,8 @@ static __always_inline void sample_outside(void *context, struct task_struct *ta
     long bytes = bpf_get_stack(context, frames, SAMPLED_FRAMES * sizeof(*frames), 0);
 
     bpf_loop(bytes > 0 ? (__u64)bytes / sizeof(*frames) : 0, next_anchor, &met, 0);
+    if (met.activities & 1 << ACTIVITY_TRACING)
+        return;
     if (met.activities & (is_kernel_thread ? on_disk : 1 << ACTIVITY_BLOCK)) {
         if (!running)
             count_outside(0, 0, OUTSIDE_DISK, false);
@@ -125,6 +129,10 @@ static __always_inline void sample_outside(void *context, struct task_struct *ta
     __u64 registers = PEEK(struct bpf_perf_event_data_kern, ADDRESS(context), regs);
     __u32 owner = met.is_at_socket ? owner_of_work(registers) : 0;
 
+    // Some kernels leave softirqs out of the time of the thread that they interrupt.
+    if (kind == OUTSIDE_NETWORK && times_interrupts_apart(task) &&
+        softirq_count(task, preempt_count(task)) & SOFTIRQ_OFFSET)
+        running = 0;
     count_outside(0, 0, kind, met.is_at_socket);
     if (owner && owner != running)
         count_outside(owner, running, kind, true);

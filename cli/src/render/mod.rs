@@ -9,6 +9,7 @@ mod limit;
 pub mod processes;
 pub mod replies;
 mod summary;
+mod surroundings;
 pub mod tables;
 mod verdict;
 

@@ -1,17 +1,94 @@
-//! The lines of an explanation on files and buffers.
+//! The lines of an explanation on files, buffers, sockets and work outside the threads.
 
-use crate::format::percent;
-use crate::measures::compare::{Blame, Explanation, Profile};
+use super::explanation::TimeUnit;
+use crate::findings::is_at_socket;
+use crate::format::{bytes, exact, percent, rate};
+use crate::measures::compare::{Blame, Connected, Explanation, Profile};
 use crate::snapshot::Trouble;
 
 pub fn surroundings(explanation: &Explanation) -> Vec<String> {
     let of_run = |run: &Profile| {
-        let whose = if explanation.runs.len() > 1 { format!(" in {}", run.name) } else { "".into() };
-        let files = run.surroundings.files.iter().map(|it| format!("File{whose}: {}", blamed(it)));
-        let shortage = run.surroundings.buffer_shortage.iter();
-        Vec::from_iter(files.chain(shortage.map(|it| format!("ENOBUFS{whose}: {}", it.in_words()))))
+        let whose =
+            if explanation.runs.len() > 1 { format!(" in {}", run.name) } else { "".into() };
+        let around = &run.surroundings;
+        let sockets = around.findings.iter().filter(|finding| is_at_socket(finding));
+        let sockets = sockets.map(|it| format!("Socket{whose}: {} {}", it.summary, it.advice));
+        let files = around.files.iter().map(|it| format!("File{whose}: {}", blamed(it)));
+        let buffers = around.buffer_shortage.iter();
+        let buffers = buffers.map(|it| format!("ENOBUFS{whose}: {}", it.in_words()));
+        Vec::from_iter(sockets.chain(files).chain(buffers))
     };
-    explanation.runs.iter().flat_map(of_run).collect()
+    explanation.runs.iter().flat_map(of_run).chain(connections(explanation)).collect()
+}
+
+/// Each run's figure, in order.
+fn series(explanation: &Explanation, of: impl Fn(&Profile) -> Option<String>) -> String {
+    let figures = explanation.runs.iter().map(|run| of(run).unwrap_or("-".into()));
+    Vec::from_iter(figures).join(" → ")
+}
+
+fn connections(explanation: &Explanation) -> Option<String> {
+    let of = |figure: &dyn Fn(Connected) -> Option<String>| {
+        series(explanation, |run| figure(run.surroundings.connections?))
+    };
+    let all = Vec::from_iter(explanation.runs.iter().filter_map(|it| it.surroundings.connections));
+    all.first()?;
+    let mut text = format!(
+        "Connections: {} open, {} opened a second.",
+        of(&|it| Some(exact(it.open))),
+        of(&|it| Some(rate(it.opened_per_second)))
+    );
+    if all.iter().all(|it| it.bytes_each.is_none()) {
+        return Some(text);
+    }
+    type Part = fn(Connected) -> Option<f64>;
+    let parts: [(&str, Part); 4] = [
+        ("own", |it| it.own_bytes_each),
+        ("sockets", |it| it.socket_bytes_each),
+        ("rings", |it| it.ring_bytes_each),
+        ("provided", |it| it.provided_bytes_each),
+    ];
+    let parts = parts.iter().filter(|(_, part)| all.iter().any(|&it| part(it) > Some(0.0)));
+    let parts = parts.map(|(name, part)| format!("{name} {}", of(&|it| part(it).map(bytes))));
+    text += &format!(
+        " All memory comes to {} for each ({}).",
+        of(&|it| it.bytes_each.map(bytes)),
+        Vec::from_iter(parts).join(", ")
+    );
+    for verdict in &explanation.verdicts {
+        text.extend(verdict.bytes_each.map(|more| {
+            let way = if more < 0.0 { "less" } else { "more" };
+            format!(" {} has {} {way} for each.", verdict.run, bytes(more.abs()))
+        }));
+    }
+    Some(text)
+}
+
+/// What was done outside the threads, and what that did to each verdict.
+pub fn outside(explanation: &Explanation) -> Option<String> {
+    let all = explanation.runs.iter().filter_map(|run| Some((run, run.surroundings.outside?)));
+    let all = Vec::from_iter(all.filter(|(run, _)| run.has_shares));
+    all.iter().find(|(run, outside)| outside.matters_to(run))?;
+    let time = TimeUnit::for_runs(&explanation.runs);
+    let names = ["packets on other or idle CPUs", "packets in local senders' threads", "disk I/O"];
+    let parts = names.iter().enumerate().filter_map(|(at, name)| {
+        let part =
+            |run: &Profile| run.surroundings.outside.map(|it| [it.network, it.peers, it.disk][at]);
+        all.iter().find(|(run, _)| part(run) >= Some(0.005 * run.cost.seconds))?;
+        Some(format!("{name} {}", series(explanation, |run| part(run).map(|it| time.plain(it)))))
+    });
+    let (parts, unit) = (Vec::from_iter(parts).join(", "), &explanation.unit);
+    let mut text = format!("Outside the threads, in {} per {unit}: {parts}.", time.name);
+    for verdict in &explanation.verdicts {
+        text.extend(verdict.cpu_in_threads.map(|own| {
+            format!(
+                " The verdict on {} counts this work, since it differs. In its threads alone the \
+                 change in CPU is {own}.",
+                verdict.run
+            )
+        }));
+    }
+    Some(text)
 }
 
 fn blamed(Blame { trouble, share, culprit, .. }: &Blame) -> String {

@@ -58,7 +58,7 @@ pub fn verdicts(explanation: &Explanation, quote: &dyn Fn(&str) -> String) -> Ve
             Direction::Higher => format!("{name} costs {gap} more CPU per {unit} than {first}"),
             Direction::Same => same(&format!("CPU per {unit}")),
         };
-        let (after, before) = (time.plain(run.cost.seconds), time.plain(before));
+        let [after, before] = [run, &runs[0]].map(|it| time.plain(verdict.cost_of(it)));
         let change =
             if verdict.cpu.change < 1.0 { &verdict.change } else { &verdict.cpu.percent() };
         let range = in_percent(verdict.cpu);

@@ -84,7 +84,11 @@ impl Tracer {
             let step = self.steps.is_some().then(|| self.take(tree)).transpose()?;
             match self.steps.as_mut().zip(step) {
                 Some((steps, step)) => steps.push(score(&step)),
-                None => drop(self.collector.tidy()?),
+                None => {
+                    // The load has closed its connections by the end of the turn.
+                    self.collector.walk_sockets(false)?;
+                    self.collector.tidy()?;
+                }
             }
             self.tidied = Instant::now();
         }

@@ -17,6 +17,7 @@ use super::parts::{self, Detail, Parts, depends_on_model, is_own};
 use super::placement::{self, Placement};
 use super::replies::{self, ReplyFigures};
 use super::run::Run;
+use super::surroundings::Surroundings;
 use super::uncertainty::{Chosen, Costs};
 use super::verdict::Verdict;
 use crate::format;
@@ -99,6 +100,8 @@ pub struct Profile {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub curve: Vec<Point>,
     pub placement: Option<Placement>,
+    #[serde(flatten)]
+    pub surroundings: Surroundings,
     /// Why it has no advice, where it has a cost.
     pub no_advice: Option<String>,
     /// Whether its activities are known well enough to show.
@@ -143,7 +146,7 @@ impl Explanation {
         let costs = costs_of(runs, &basis);
         let mut answer = Self::of_costs(&costs, &basis);
         costs.iter().for_each(|costs| answer.name_limit(costs, Pace::of(costs, basis.unit)));
-        answer
+        answer.with_surroundings_weighed()
     }
 
     pub(super) fn of_costs(costs: &[Costs], basis: &Basis) -> Self {
@@ -233,6 +236,7 @@ fn profile(costs: &Costs, sampled: bool) -> Profile {
         events: activities.iter().map(|&one| (one, events::behind(one, &[costs]))).collect(),
         model_seconds: sampled.then(|| costs.of(&depends_on_model) + futile),
         delays: latency::waits(run),
+        surroundings: Surroundings::of(costs),
         replies: ReplyFigures::of(run),
         placement: Placement::of(costs),
         ..Profile::default()

@@ -56,6 +56,14 @@ impl OutsideCost {
     }
 }
 
+impl Verdict {
+    /// The cost of one of its two runs, as it counts that.
+    pub fn cost_of(&self, run: &Profile) -> f64 {
+        let outside = run.surroundings.outside.filter(|_| self.cpu_in_threads.is_some());
+        run.cost.seconds + outside.map_or(0.0, OutsideCost::all)
+    }
+}
+
 /// Counts the work outside the threads into the verdict, if the two runs clearly differ in it.
 pub(super) fn keep_fair(verdict: &mut Verdict, first: &Profile, later: &Profile) {
     let (Some(before), Some(after)) = (first.surroundings.outside, later.surroundings.outside)
@@ -79,4 +87,48 @@ pub(super) fn keep_fair(verdict: &mut Verdict, first: &Profile, later: &Profile)
     (verdict.direction, verdict.change) = (fair.direction, fair.change);
     (verdict.difference, verdict.cpu) = (difference, cpu);
     verdict.cpu_in_threads = Some(in_threads);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measures::Direction;
+    use crate::measures::compare::Timing;
+
+    /// Each run is its own cost and its `network`, in µs. The threads' change is known to 2%.
+    fn judged(runs: [(f64, f64); 2]) -> Verdict {
+        let [first, later] = runs.map(|(own, network)| {
+            let mut run = Profile { cost: Estimate::new(own * 1e-6, 0.0), ..Profile::default() };
+            let outside =
+                OutsideCost { network: network * 1e-6, grain: 1e-9, ..Default::default() };
+            run.surroundings.outside = Some(outside);
+            run
+        });
+        let change = runs[1].0 / runs[0].0 - 1.0;
+        let cpu = Relative { change, low: change - 0.02, high: change + 0.02 };
+        let difference = Estimate::new(change, 0.02).times(first.cost.seconds);
+        let mut verdict = Verdict::new("later", difference, cpu, Timing::Paired);
+        keep_fair(&mut verdict, &first, &later);
+        verdict
+    }
+
+    #[test]
+    fn work_that_only_moved_into_the_threads_is_no_difference() {
+        let verdict = judged([(8.0, 2.0), (10.0, 0.0)]);
+        assert_eq!(verdict.direction, Direction::Same);
+        assert_eq!(verdict.cpu_in_threads.map(|own| own.change), Some(0.25));
+    }
+
+    #[test]
+    fn work_that_was_pushed_out_of_the_threads_is_still_paid_for() {
+        let verdict = judged([(10.0, 0.0), (9.0, 3.0)]);
+        assert_eq!(verdict.direction, Direction::Higher);
+        assert!((verdict.difference.seconds - 2e-6).abs() < 1e-12);
+    }
+
+    #[test]
+    fn the_same_work_outside_both_leaves_the_verdict_alone() {
+        let verdict = judged([(8.0, 2.0), (10.0, 2.05)]);
+        assert_eq!((verdict.cpu.change, verdict.cpu_in_threads.is_some()), (0.25, false));
+    }
 }

@@ -59,7 +59,7 @@ impl Explanation {
             )
         }));
         answer.notes.splice(..0, rounds.notes.iter().cloned());
-        answer
+        answer.with_surroundings_weighed()
     }
 
     fn of_quiet(rounds: &Rounds, unit: String, scale: f64) -> Self {

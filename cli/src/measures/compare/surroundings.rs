@@ -1,11 +1,14 @@
-//! What a run's threads do not show: its files and its buffers.
+//! What a run's threads do not show: its files, buffers and sockets, and the work beside them.
 
 use serde::Serialize;
 
+use super::connections::Connected;
+use super::explanation::Explanation;
+use super::outside::{OutsideCost, keep_fair};
 use super::uncertainty::Costs;
 use crate::measures::files::{Culprit, Shortage};
 use crate::measures::{share, total};
-use crate::snapshot::{FileReason, Files, Text, Trouble};
+use crate::snapshot::{FileReason, Files, Finding, Severity, Text, Trouble};
 
 /// Of the requests, or of one thread's time. Less is not worth a line.
 const LEAST_SHARE: f64 = 0.05;
@@ -15,6 +18,10 @@ pub struct Surroundings {
     /// For each trouble that matters, the file with most of it.
     pub files: Vec<Blame>,
     pub buffer_shortage: Option<Shortage>,
+    pub connections: Option<Connected>,
+    pub outside: Option<OutsideCost>,
+    /// Those that warn, whole.
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Serialize)]
@@ -33,7 +40,30 @@ pub struct Blame {
 impl Surroundings {
     pub(super) fn of(costs: &Costs) -> Self {
         let files = Trouble::ALL.iter().filter_map(|&trouble| blame(costs, trouble));
-        Self { files: files.collect(), buffer_shortage: Shortage::of(&costs.run.total) }
+        let findings = costs.run.period.findings.iter().filter(|it| it.severity >= Severity::Warn);
+        Self {
+            files: files.collect(),
+            buffer_shortage: Shortage::of(&costs.run.total),
+            connections: Connected::of(costs.run),
+            outside: OutsideCost::of(costs),
+            findings: findings.cloned().collect(),
+        }
+    }
+}
+
+impl Explanation {
+    /// The last step of making one.
+    pub(super) fn with_surroundings_weighed(mut self) -> Self {
+        for verdict in self.verdicts.iter_mut().filter(|it| it.cpu_in_threads.is_none()) {
+            let Some(later) = self.runs.iter().find(|run| run.name == verdict.run) else {
+                continue;
+            };
+            let first = &self.runs[0];
+            let both = first.surroundings.connections.zip(later.surroundings.connections);
+            verdict.bytes_each = both.and_then(|(before, after)| before.bytes_more(after));
+            keep_fair(verdict, first, later);
+        }
+        self
     }
 }
 
@@ -54,6 +84,13 @@ fn blame(costs: &Costs, trouble: Trouble) -> Option<Blame> {
     };
     let Culprit { file, filesystem, op, reason, .. } = culprit.clone();
     let share = of_all_files * culprit.share;
-    (of_all_files >= LEAST_SHARE)
-        .then_some(Blame { trouble, file, filesystem, op, reason, share, culprit })
+    (of_all_files >= LEAST_SHARE).then_some(Blame {
+        trouble,
+        file,
+        filesystem,
+        op,
+        reason,
+        share,
+        culprit,
+    })
 }

@@ -27,6 +27,11 @@ pub struct Verdict {
     /// How much longer the kernel work that both runs share took, where they did not take turns.
     pub clock: Option<f64>,
     pub cpu: Relative,
+    /// Present where work moved into or out of the threads. `cpu` then counts that work too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_in_threads: Option<Relative>,
+    /// How much more memory it has for each connection.
+    pub bytes_each: Option<f64>,
     pub throughput: Option<Relative>,
     /// The share of one CPU that each server was held to for `throughput`, if any.
     pub narrowed_to: Option<f64>,
@@ -54,6 +59,8 @@ impl Verdict {
             rounds: None,
             clock: None,
             cpu,
+            cpu_in_threads: None,
+            bytes_each: None,
             throughput: None,
             narrowed_to: None,
             p50: None,
