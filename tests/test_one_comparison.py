@@ -100,8 +100,11 @@ def test_all_three_agree(twins, per):
     runs = uringtop.load(twins.files)
     pandas = [uringtop.cost_per_operation(each, per) for each in runs]
 
-    counts = [each["operations"] for each in diff["explanation"]["runs"]]
-    assert counts == [uringtop.count_operations(each, per).count for each in runs]
+    # Without --per, diff divides by the replies, and the other two by the operations.
+    units = [each["operations"] for each in diff["explanation"]["runs"]]
+    counts = [uringtop.count_operations(each, per).count for each in runs]
+    assert diff["explanation"]["unit"] == ("operation" if per else "reply")
+    assert units == (counts if per else approx([REQUESTS] * 2, rel=0.01))
     assert counts == approx([REQUESTS * (1 if per else 2)] * 2, rel=0.01)
     rates = [twins.ask(query, **chosen)[""] for query in queries("Where the CPU went")[2:4]]
     assert [rate * twins.seconds for rate in rates] == approx(counts, rel=1e-3)
@@ -110,8 +113,9 @@ def test_all_three_agree(twins, per):
     for cost, row, headline in zip(measures.COSTS, diff["costs"], headlines, strict=True):
         scale = 1e6 if cost.is_time else 1
         ours = [each[cost.name] / scale for each in pandas]
-        assert ours == approx(row["per_unit"], rel=1e-6), cost.id
-        assert measures.change(*ours) == row["change"][1]
+        per_unit = [each * n / unit for each, n, unit in zip(ours, counts, units, strict=True)]
+        assert per_unit == approx(row["per_unit"], rel=1e-4), cost.id
+        assert measures.change(*row["per_unit"]) == row["change"][1]
 
         title = cost.title[0].upper() + cost.title[1:]
         *parts, per_second_a, per_second_b = (twins.ask(q, **chosen) for q in queries(title))

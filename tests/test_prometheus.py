@@ -87,10 +87,14 @@ def fleet(tmp_path_factory, disk):
             f'uringtop_findings{{comm="{TENANT}"}}',
             f'uringtop_completions_latency_seconds_count{{comm="{TENANT}"}}',
             f'uringtop_waits_events_total{{pid="{valkey.pid}"}}',
+            f'uringtop_replies_time_seconds_count{{pid="{valkey.pid}"}}',
         ):
             prometheus.wait_for_value(f"max(count_over_time({ready}[10m])) >= bool 2", 1)
         prometheus.valkey, prometheus.host, prometheus.single = valkey, host, single
         yield prometheus
+
+
+OF_REPLIES = {"Replies", "Reply percentiles", "Traffic", "Time to reply"}
 
 
 def interpolate(text, choices):
@@ -136,6 +140,9 @@ def test_every_panel_has_finite_rows_with_the_labels_of_its_legend(fleet, board)
         "Unavailable measurements",
     }
     for title, target, rows in answers(fleet, board, choices_for(fleet, board)):
+        # The io_uring program accepts no connections, so Valkey stands in for it below.
+        if title in OF_REPLIES:
+            continue
         assert rows, title
         # A change from nothing is infinite, which its panel words as "new".
         if not target["expr"].endswith(" - 1"):
@@ -149,7 +156,15 @@ def test_every_panel_has_finite_rows_with_the_labels_of_its_legend(fleet, board)
 
 def test_an_epoll_server_fills_all_but_the_io_uring_panels(fleet):
     choices = {"process": "valkey-server", "pid": fleet.valkey.pid}
-    empty = {title for title, _, rows in answers(fleet, "uringtop-process", choices) if not rows}
+    answered = list(answers(fleet, "uringtop-process", choices))
+    empty = {title for title, _, rows in answered if not rows}
+    ports = {
+        row["metric"].get("port")
+        for title, _, rows in answered
+        if title == "Reply percentiles"
+        for row in rows
+    }
+    assert ports == {str(fleet.valkey.port)}
     assert empty <= {"Request latency", "Latency percentiles", "Requests in flight", "Batch size"}
 
 

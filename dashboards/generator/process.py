@@ -27,6 +27,7 @@ OP = 'op=~"$op"'
 def dashboard() -> Dashboard:
     rows = {
         "Summary": summary(),
+        "Replies": replies(),
         "Where the CPU went": activities(),
         "CPU": cpu(),
         "CPU quota": quota(),
@@ -88,6 +89,34 @@ def summary() -> list[Panel]:
             span=8,
         ),
         coverage(ONE),
+    ]
+
+
+def replies() -> list[Panel]:
+    time = "replies_time_seconds"
+    return [
+        breakdown(
+            "Replies",
+            "Exchanges on accepted TCP connections. Requests that arrive together are one.",
+            PER_SECOND,
+            "replies_total",
+            "port",
+        ),
+        percentiles("Reply percentiles", "From a request's arrival to its reply.", time, "port"),
+        graph(
+            "Traffic",
+            "Bytes on accepted TCP connections, which stay exact under a budget.",
+            BYTES_PER_SECOND,
+            {
+                way: ONE.or_none(ONE.rate(f"replies_bytes_{way}_total"), "replies", "port")
+                for way in ("in", "out")
+            },
+        ),
+        heat_map(
+            "Time to reply",
+            "Replies per second, by the time since their request arrived at the socket.",
+            ONE.rate(f"{time}_bucket", "le"),
+        ),
     ]
 
 

@@ -11,6 +11,8 @@ from uringtop.importers import Result
 
 #: Each panel's title, and its `table.column` and key. Without a key it is a histogram.
 PANELS: dict[str, tuple[str, str, str | None]] = {
+    "replies": ("Replies per second, by port", "replies.count", "port"),
+    "reply_time": ("Time to reply, at the server's sockets", "replies.time", None),
     "latency": ("Latency of io_uring requests", "completions.latency", None),
     "completions": ("io_uring completions per second, by path", "completions.count", "path"),
     "cpu": ("CPUs in use, by role", "cpu.seconds", "role"),
@@ -20,12 +22,13 @@ PANELS: dict[str, tuple[str, str, str | None]] = {
     "syscalls": ("Syscalls per second", "syscalls.count", "name"),
     "disk": ("Block requests per second", "disk.count", "how"),
 }
+_USUAL_PANELS = ("replies", "reply_time", "latency", "completions", "cpu", "activities", "switches")
 _PANEL_HEIGHT = 1.75
 
 
 def timeline(
     run: Run,
-    panels: Sequence[str] = ("latency", "completions", "cpu", "activities", "switches"),
+    panels: Sequence[str] = _USUAL_PANELS,
     load: Result | None = None,
     mark: tuple[float, float] | None = None,
 ) -> plots.Figure:

@@ -1,7 +1,7 @@
 """The HTML report: what differed between runs, and where the CPU and the switches went."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,6 +59,7 @@ _SECTIONS = {
         ("faults", "Page faults", ""),
     ],
 }
+_MOST_PORTS = 3
 _MOST_ROWS = 10
 
 
@@ -95,7 +96,13 @@ class _Report:
             for name, subject in self._subjects.items()
         }
         requests = [aligned.requests for aligned in self._aligned.values()] if counted else []
-        unit, divisors = ("request", requests) if counted else basis(self._runs.values(), per)
+        answer, refusal = _judged(self._runs.values(), requests, per)
+        if counted:
+            unit, divisors = "request", requests
+        elif answer.get("unit") == "reply":
+            unit, divisors = "reply", [float(run["operations"]) for run in answer["runs"]]
+        else:
+            unit, divisors = basis(self._runs.values(), per)
         self._per, self._divisors = f"per {unit}", dict(zip(self._runs, divisors, strict=True))
         self._costs = side_by_side(
             {name: ledger_totals(run) / self._divisors[name] for name, run in self._runs.items()}
@@ -103,9 +110,11 @@ class _Report:
         #: Below this a count is noise: a startup's faults, or a timer's wakeups.
         self._floor = 10.0 if unit == "second" else 0.01
         self.page = Page(title or _title(list(self._runs)), self._subtitle())
-        self._answer = self._verdict(requests, per)
+        self._answer = answer
+        self._verdict(refusal)
         self._notes()
         self._summary()
+        self._replies()
         self._charts()
         self._findings()
         self._timelines()
@@ -121,19 +130,17 @@ class _Report:
         kernels = {str(run.host.get("kernel", "")) for run in self._runs.values()} - {""}
         return " · ".join(facts + [f"Linux {kernel}" for kernel in sorted(kernels)])
 
-    def _verdict(self, requests: list[float], per: Per) -> dict[str, Any]:
+    def _verdict(self, refusal: InputError | None) -> None:
+        answer = self._answer
         self.page.heading("Verdict")
-        try:
-            answer = explain(self._runs.values(), requests, per)
-        except InputError as error:
-            self.page.note(f"No verdict: {error}.")
-            return {}
+        if refusal:
+            self.page.note(f"No verdict: {refusal}.")
+            return
         self.page.verdict(" ".join(answer["summary"]))
         if notes := answer["notes"] + answer["bounds"]:
             self.page.bullets(notes)
         if answer["next"]:
             self.page.subheading("Where work waits, and what to change").bullets(answer["next"])
-        return answer
 
     def _notes(self) -> None:
         runs_by_note: dict[str, list[str]] = {}
@@ -195,6 +202,23 @@ class _Report:
             title = f"{compare.HEADLINES[measure]} {self._per}"
             rows[title] = "not measured" if math.isnan(value) else shown
         return rows
+
+    def _replies(self) -> None:
+        tails = {
+            name: run.percentiles("replies.time", "port", percentiles=(50, 90, 99, 99.9)).nlargest(
+                _MOST_PORTS, "count"
+            )
+            for name, run in self._runs.items()
+            if run.has("replies.time")
+        }
+        if any(len(tail) for tail in tails.values()):
+            every = pd.concat(tails)
+            every.index = pd.Index([f"{name}, port {port}" for name, port in every.index])
+            self.page.heading("How long replies took").figure(
+                plots.tails(every, "Time to reply"),
+                "From a request's arrival at the socket to its reply's first byte, at most 12.5% "
+                "too high.",
+            )
 
     def _charts(self) -> None:
         for heading, charts in _SECTIONS.items():
@@ -345,6 +369,16 @@ class _Report:
                 "The machine and its settings",
                 [f"{name}: {value}" for name, value in shared.items()],
             )
+
+
+def _judged(
+    runs: Collection[Run], requests: list[float], per: Per
+) -> tuple[dict[str, Any], InputError | None]:
+    """The binary's answer, or why there is none."""
+    try:
+        return explain(runs, requests, per), None
+    except InputError as error:
+        return {}, error
 
 
 def _title(names: list[str]) -> str:
