@@ -8,7 +8,7 @@ import contextlib
 import json
 import math
 import random
-import resource
+import re
 import shlex
 import signal
 import statistics
@@ -29,8 +29,8 @@ from subjects import Subject, image, serving, subjects
 class Turn:
     #: By the load's own count.
     rate: float
-    #: CPU seconds for each of its requests, by the kernel's count. None where uringtop ran it.
-    cost: float | None
+    #: CPU seconds for each of its requests, by the kernel's count.
+    cost: float
     #: The same, as `explain` gave it.
     explained: float | None = None
 
@@ -62,18 +62,14 @@ def server_turn(subject: Subject, pid: int, port: int, is_watched: bool) -> Turn
 
 
 def command_turn(subject: Subject, command: str, is_watched: bool) -> Turn:
-    def used() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    if is_watched:
-        with tempfile.NamedTemporaryFile() as log:
-            logged = ("sh", "-c", f"exec {command} >{log.name}")
-            answer = output_of(URINGTOP, "explain", "--json", "--", *logged)
-            count, seconds = subject.told(Path(log.name).read_text())
-        return Turn(count / seconds, None, cost_in(answer))
-    before = used()
-    count, seconds = subject.told(output_of(*shlex.split(command)))
-    return Turn(count / seconds, (used() - before) / count)
+    with tempfile.NamedTemporaryFile() as log:
+        timed = ("sh", "-c", f"({command}; times) >{log.name}")
+        answer = output_of(*(URINGTOP, "explain", "--json", "--") * is_watched, *timed)
+        output = Path(log.name).read_text()
+    count, seconds = subject.told(output)
+    of_children = re.findall(r"(\d+)m([\d.]+)s", output.splitlines()[-1])
+    used = sum(60 * int(minutes) + float(rest) for minutes, rest in of_children)
+    return Turn(count / seconds, used / count, cost_in(answer) if is_watched else None)
 
 
 def play(subject: Subject, rounds: int) -> dict[str, list[Round]]:
@@ -101,7 +97,7 @@ def change(ratios: Sequence[float]) -> str:
 
 
 def error(one: Round) -> float:
-    return (one[True].explained or math.nan) / (one[False].cost or math.nan)
+    return (one[True].explained or math.nan) / one[False].cost
 
 
 def pace(one: Round) -> float:
@@ -109,11 +105,13 @@ def pace(one: Round) -> float:
 
 
 def report(title: str, rounds: Sequence[Round]) -> None:
-    line = f"{title}: CPU per request {change([error(one) for one in rounds])} from the untraced"
-    own = [t.explained / t.cost for one in rounds if (t := one[True]).cost and t.explained]
-    if own:
-        line += f" ({change(own)} from the kernel's count of the same turn)"
-    print(f"{line}; throughput {change([pace(one) for one in rounds])}", flush=True)
+    accounting = [(one[True].explained or math.nan) / one[True].cost for one in rounds]
+    print(
+        f"{title}: CPU per request {change([error(one) for one in rounds])} from the untraced, "
+        f"{change(accounting)} from the kernel's count of the same turn; "
+        f"throughput {change([pace(one) for one in rounds])}",
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -133,7 +131,7 @@ def main() -> None:
                 everything += rounds
             if len(played) == 2:
                 pairs = list(zip(*played.values(), strict=True))
-                truth = change([(b[False].cost or 0) / (a[False].cost or 0) for a, b in pairs])
+                truth = change([b[False].cost / a[False].cost for a, b in pairs])
                 off = change([error(b) / error(a) for a, b in pairs])
                 print(f"{title}: the untraced gap is {truth}, and explain's is off by {off}")
     report("all", everything)
