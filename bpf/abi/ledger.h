@@ -68,6 +68,7 @@ enum loss {
     LOST_DISK,
     LOST_BUFFERS,
     LOST_CONNECTIONS,
+    LOST_LOOKS,
     LOSSES
 } EXPORT(loss);
 
@@ -120,6 +121,7 @@ struct shared {
     __u32 last_process;
     __u32 last_ring;
     __u32 tasks_tracked;
+    __u32 wants_window;
 } shared CACHE_LINE;
 
 // The cgroup of --cgroup, then its ancestors. One that is removed and made again gets a new id.

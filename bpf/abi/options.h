@@ -78,7 +78,9 @@ struct options {
     __u8 check_buffers;
 
     __u8 follow_children;
-    __u32 cpus; // possible ones
+    __u8 watch_threads;
+    __u8 rings_are_restricted; // by the sysctl io_uring_disabled
+    __u32 cpus;                // possible ones
     __u32 target;
     __u32 cells; // with the smaller parts of the CPUs that may come online later
     __u32 spare_cell_shift;

@@ -3,6 +3,13 @@
 
 #include "compat.h"
 
+// A user register of a task that is known by a bare address, and may be on another CPU.
+#define REGISTER_AT(task, name)                                                                    \
+    ({                                                                                             \
+        __u64 saved = PEEK(struct task_struct, task, stack) + read_mostly.registers_offset;        \
+        PEEK(struct pt_regs, saved, name);                                                         \
+    })
+
 #if defined(__TARGET_ARCH_x86)
 
 static __always_inline bool in_32_bit_call(struct task_struct *task)
@@ -58,6 +65,27 @@ static __always_inline __u64 without_signature(__u64 return_address)
 #define SECOND_ARGUMENT(task, regs) ARGUMENT(task, regs, si, cx)
 #define THIRD_ARGUMENT(task, regs) ARGUMENT(task, regs, dx, dx)
 #define FOURTH_ARGUMENT(task, regs) ARGUMENT(task, regs, r10, si)
+
+static __always_inline bool in_32_bit_call_at(__u64 task)
+{
+    return PEEK(struct task_struct, task, thread_info.status) & TS_COMPAT;
+}
+
+static __always_inline int syscall_number_at(__u64 task)
+{
+    return REGISTER_AT(task, orig_ax);
+}
+
+static __always_inline __u64 user_address_at(__u64 task)
+{
+    return REGISTER_AT(task, ip);
+}
+
+#define FIRST_ARGUMENT_AT(task)                                                                    \
+    (in_32_bit_call_at(task) ? REGISTER_AT(task, bx) : REGISTER_AT(task, di))
+#define THIRD_ARGUMENT_AT(task) REGISTER_AT(task, dx)
+#define FOURTH_ARGUMENT_AT(task)                                                                   \
+    (in_32_bit_call_at(task) ? REGISTER_AT(task, si) : REGISTER_AT(task, r10))
 
 // Under FRED a call leaves no mark in the registers. A 32-bit call returns as if from `int 0x80`.
 static __always_inline bool is_back_from_syscall(struct pt_regs *regs)
@@ -154,6 +182,25 @@ static __always_inline __u64 without_signature(__u64 return_address)
 #define THIRD_ARGUMENT(task, registers) ((registers)->regs[2])
 #define FOURTH_ARGUMENT(task, registers) ((registers)->regs[3])
 
+static __always_inline bool in_32_bit_call_at(__u64 task)
+{
+    return PEEK(struct task_struct, task, thread_info.flags) & TIF_32BIT;
+}
+
+static __always_inline int syscall_number_at(__u64 task)
+{
+    return REGISTER_AT(task, syscallno);
+}
+
+static __always_inline __u64 user_address_at(__u64 task)
+{
+    return REGISTER_AT(task, pc);
+}
+
+#define FIRST_ARGUMENT_AT(task) REGISTER_AT(task, orig_x0)
+#define THIRD_ARGUMENT_AT(task) REGISTER_AT(task, regs[2])
+#define FOURTH_ARGUMENT_AT(task) REGISTER_AT(task, regs[3])
+
 static __always_inline bool is_back_from_syscall(struct pt_regs *regs)
 {
     const __u32 svc = 0xd4000001;
@@ -186,13 +233,18 @@ static __always_inline bool preempt_count_is_readable(struct task_struct *curren
 
 #endif
 
-static __always_inline __u32 syscall_slot(struct task_struct *task, int number)
+static __always_inline __u32 slot_of_call(bool is_32_bit, int number)
 {
     __u32 slot = without_abi_bit(number);
 
     if (slot >= SYSCALLS_PER_ABI)
         slot = SYSCALLS_PER_ABI - 1;
-    slot += in_32_bit_call(task) ? SYSCALLS_PER_ABI : 0;
+    slot += is_32_bit ? SYSCALLS_PER_ABI : 0;
     barrier_var(slot);
     return slot & (SYSCALL_SLOTS - 1);
+}
+
+static __always_inline __u32 syscall_slot(struct task_struct *task, int number)
+{
+    return slot_of_call(in_32_bit_call(task), number);
 }

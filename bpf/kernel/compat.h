@@ -205,6 +205,61 @@ static __always_inline bool times_interrupts_apart(struct task_struct *current)
            READ_ONLY(current)->se.cfs_rq->rq->prev_irq_time;
 }
 
+// The task that has the CPU on whose runqueue this one is, or zero.
+static __always_inline __u64 running_beside(__u64 task)
+{
+    __u64 group = has_runqueue() ? PEEK(struct task_struct, task, se.cfs_rq) : 0;
+    __u64 queue = has_runqueue() ? PEEK(struct cfs_rq, group, rq) : 0;
+
+    return PEEK(struct rq, queue, curr);
+}
+
+// For a task that is off its CPU. It last ran by its runqueue's clock for tasks.
+static __always_inline __u64 time_since_it_ran(__u64 task)
+{
+    if (!has_runqueue())
+        return 0;
+    __u64 group = PEEK(struct task_struct, task, se.cfs_rq), queue = PEEK(struct cfs_rq, group, rq);
+    __s64 time = scheduler_clock(bpf_get_current_task_btf()) - PEEK(struct rq, queue, clock) +
+                 PEEK(struct rq, queue, clock_task) - PEEK(struct task_struct, task, se.exec_start);
+
+    return time > 0 ? time : 0;
+}
+
+// From 6.18 a quota takes each task off its CPU. Before, it took off the group's whole runqueue.
+static __always_inline bool is_throttled(__u64 task)
+{
+    if (bpf_core_field_exists(struct task_struct, throttled))
+        return PEEK(struct task_struct, task, throttled);
+    if (!has_runqueue() || !bpf_core_field_exists(struct cfs_rq, throttle_count))
+        return false;
+    __u64 group = PEEK(struct task_struct, task, se.cfs_rq);
+
+    return (__u32)PEEK(struct cfs_rq, group, throttle_count);
+}
+
+static __always_inline bool is_under_seccomp(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->seccomp.mode) && task->seccomp.mode;
+}
+
+// Calls of read and its like. Zero without CONFIG_TASK_XACCT.
+static __always_inline __u64 reads_made(__u64 task)
+{
+    return bpf_core_field_exists(struct task_io_accounting, syscr)
+               ? PEEK(struct task_struct, task, ioac.syscr)
+               : 0;
+}
+
+// Zero without CONFIG_TASK_IO_ACCOUNTING.
+static __always_inline __u64 disk_bytes_at(__u64 task)
+{
+    if (!bpf_core_field_exists(struct task_io_accounting, read_bytes))
+        return 0;
+    return PEEK(struct task_struct, task, ioac.read_bytes) +
+           PEEK(struct task_struct, task, ioac.write_bytes);
+}
+
 // The registers that the thread had when it entered the kernel.
 static __always_inline struct pt_regs *user_registers(struct task_struct *task)
 {

@@ -78,6 +78,7 @@ enum {
 #define S_IFIFO 0010000
 #define ANON_INODE_FS_MAGIC 0x09041934
 #define EPOLL_READINESS 0x3c7 // IN, PRI, OUT, and their NORM and BAND forms
+#define EPOLLOUT 4
 #define EPOLLONESHOT (1U << 30)
 #define EPOLLET (1U << 31)
 #define EPOLL_CTL_MOD 3
@@ -263,9 +264,11 @@ struct rq {
     __u64 clock;
     __u64 clock_task;
     __u64 prev_irq_time;
+    struct task_struct *curr;
 };
 struct cfs_rq {
     struct rq *rq;
+    int throttle_count;
 };
 struct sched_entity {
     __u64 exec_start;
@@ -288,6 +291,9 @@ struct upid {
 struct pid {
     unsigned int level;
     struct upid numbers[1];
+};
+struct seccomp {
+    int mode;
 };
 struct signal_struct {
     atomic_t live;
@@ -337,6 +343,9 @@ struct task_struct {
     struct css_set *cgroups;
     struct bpf_local_storage *bpf_storage;
     int softirq_disable_cnt;
+    bool throttled;
+    struct seccomp seccomp;
+    struct callback_head *task_works;
 };
 
 // Control groups
@@ -428,6 +437,17 @@ struct wait_queue_entry {
 };
 struct eventpoll {
     struct wait_queue_head wq;
+    struct list_head rdllist;
+};
+struct epoll_event {
+    __u32 events;
+};
+struct epitem {
+    struct list_head rdllink;
+    struct {
+        struct file *file;
+    } ffd;
+    struct epoll_event event;
 };
 struct kiocb {
     struct file *ki_filp;

@@ -5,7 +5,10 @@
 
 // Kept with each connection. It is zeroed when a window first meets the connection.
 struct exchange_notes {
-    __u32 unused;
+    __u64 read_ns;
+    __u64 written_ns; // only if TCP held the answer back
+    __u8 reader;      // that thread's watch
+    __u8 hold;        // enum hold
 };
 
 struct connection;

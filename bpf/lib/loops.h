@@ -79,15 +79,15 @@ __noinline __u32 find_loop(__u64 address, __u32 process, __u32 jiffies)
 }
 
 // `waiter` names one thread at most, and none that has been waiting since before the attach.
-static __always_inline bool has_sleepers(struct event_loop *loop)
+static __always_inline bool has_sleepers(__u64 loop, enum call call)
 {
     __u64 queue;
 
-    if (loop->call == CALL_EPOLL)
-        queue = PEEK(struct file, loop->address, private_data) +
+    if (call == CALL_EPOLL)
+        queue = PEEK(struct file, loop, private_data) +
                 bpf_core_field_offset(struct eventpoll, wq.head);
-    else if (loop->call == CALL_IO_URING_ENTER)
-        queue = loop->address + bpf_core_field_offset(struct io_ring_ctx, cq_wait.head);
+    else if (call == CALL_IO_URING_ENTER)
+        queue = loop + bpf_core_field_offset(struct io_ring_ctx, cq_wait.head);
     else
         return false;
     __u64 first = peek_pointer(queue);
@@ -101,7 +101,8 @@ __noinline int count_stall(struct thread *thread, __u64 gap)
     struct task_struct *task = bpf_get_current_task_btf();
     struct event_loop *loop = thread ? loop_of(thread) : NULL;
 
-    if (!loop || (loop->waiter && loop->waiter != ADDRESS(task)) || has_sleepers(loop))
+    if (!loop || (loop->waiter && loop->waiter != ADDRESS(task)) ||
+        has_sleepers(loop->address, loop->call))
         return 0;
     __u64 left_by = loop->left_by;
     __u8 turns = loop->turns;

@@ -17,8 +17,8 @@ struct thread {
     __u32 switches;
     __u16 voluntary_switches;
     __u16 polled_in_flight;
-    __u8 expects_waker;
-    __u8 has_switched;
+    __u8 expects_waker : 1, has_switched : 1;
+    __u8 watch; // zero if it has none; see watches.h
     __u8 is_running;
 
     __u8 in_syscall;

@@ -82,6 +82,7 @@ static __always_inline void note_request_read(__u64 socket, __u32 read_seq, stru
         meet_connection(connection, socket, read_seq - 1);
     connection->process = thread->process;
     connection->held_round = socket_walk.round;
+    note_step(thread, socket);
     // The rest of an arrival belongs to the exchange that its first part began.
     if (!is_after(read_seq, connection->taken_seq))
         return;

@@ -6,6 +6,7 @@
 #include "lib/files.h"
 #include "lib/hooks.h"
 #include "lib/user_stacks.h"
+#include "looks.h"
 #include "rings.h"
 
 #define SAMPLED_FRAMES 127
@@ -257,6 +258,7 @@ int on_sample(void *context)
     if (!ticks || !frames)
         return 0;
     ++*ticks;
+    look_around();
     struct thread *thread = thread_at_any_time(task);
 
     sample_outside(context, task, frames, thread ? thread->process : 0);
@@ -266,6 +268,7 @@ int on_sample(void *context)
         watch_reaping(thread->entered_ring);
     long bytes = bpf_get_stack(context, frames, SAMPLED_FRAMES * sizeof(*frames), 0);
 
+    look_at_current(task, thread, bytes > 0);
     if (bytes < 0)
         count_sample(context, thread, ACTIVITY_UNSAMPLED, ENTRY_NONE, 0, FAULT_NONE, PART_NONE);
     else if (!bytes)

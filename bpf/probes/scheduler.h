@@ -8,6 +8,7 @@
 #include "lib/reaping.h"
 #include "lib/reasons.h"
 #include "lib/spinning.h"
+#include "lib/stays.h"
 #include "wakers.h"
 
 // One for each program that counts: at a thread's return, in the walk, and at a switch from which
@@ -50,7 +51,7 @@ static __always_inline void note_iowait(struct task_struct *task, struct thread 
                                         bool iowait)
 {
     thread->iowait = iowait;
-    if (iowait || options.track_delays)
+    if (iowait || options.track_delays || thread->watch)
         thread->run_delay = run_delay(task);
 }
 
@@ -136,6 +137,7 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
         count_switch_now(thread, now);
     else
         thread->off_cpu_since = now | UNCOUNTED;
+    begin_stay(task, thread, now);
     if (RARELY(thread->spinning_since))
         pause_spinning(thread, thread->reason);
     if (!thread->in_syscall)
@@ -160,6 +162,9 @@ static __always_inline void switch_in(void *context, struct task_struct *task,
 
     if (options.track_delays && waker != NO_WAKER && is_timed)
         count_delay(thread->process, STAGE_RUNQUEUE, time_queued(task, thread, now), 1);
+    if (watch_of_server(task, thread))
+        note_stay(thread, ADDRESS(bpf_get_current_task_btf()), now, time_queued(task, thread, now),
+                  waker);
     if (!options.track_syscalls)
         watch_reaping(thread->entered_ring);
     if (RARELY(thread->spinning_since))

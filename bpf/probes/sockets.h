@@ -106,6 +106,7 @@ int BPF_PROG(on_segment, void *sock, void *buffer)
         return 0;
     if (options.track_delays && watch->socket == socket && watch->process)
         note_nagle(watch, socket, segment);
+    notice_hold(socket);
     __u32 seq = PEEK(struct tcp_skb_cb, segment, seq);
     __u32 bytes = PEEK(struct tcp_skb_cb, segment, end_seq) - seq;
 

@@ -1,6 +1,7 @@
 // Births and exits, and the walk that reads every measured task's own counters each interval.
 #pragma once
 
+#include "looks.h"
 #include "rings.h"
 #include "scheduler.h"
 #include "targets.h"
@@ -112,6 +113,10 @@ int BPF_PROG(on_exec, struct task_struct *task)
             track_task(task, NULL);
         return 0;
     }
+    // A refused io_uring_setup passes no rare tracepoint, and mostly comes as a program starts.
+    if (is_between_windows() && (options.rings_are_restricted || is_under_seccomp(task)) &&
+        !__sync_lock_test_and_set(&shared.wants_window, true))
+        wake_collector();
     // Exec ends every other thread, and makes this one the leader if it was not.
     __builtin_memset(tracked->live_threads, 0, sizeof(tracked->live_threads));
     count_live_thread(tracked, ROLE_APP, 1);
@@ -267,6 +272,7 @@ int walk_tasks(struct bpf_iter__task *walk)
     if (!tracked)
         return 0;
     write_thread(walk->meta->seq, task, tracked);
+    look_in_walk(task, thread_of_tracked(task, tracked));
     if (options.has_budget)
         read_meters(task, tracked);
     if (options.track_switches && !is_between_windows())

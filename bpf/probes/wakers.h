@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/hooks.h"
+#include "lib/stays.h"
 
 // PREEMPT_RT and `threadirqs` run interrupt handlers in these kernel threads.
 static __always_inline bool is_irq_thread(struct task_struct *task)
@@ -38,6 +39,7 @@ static __always_inline int note_waker(void *context, struct task_struct *task)
 
     if (thread) {
         thread->waker = who_wakes(task);
+        note_stay_waker(task, thread);
         if (options.drilling)
             drill_waking(context, task, thread);
     } else if (options.storage_can_be_busy && task->bpf_storage) {

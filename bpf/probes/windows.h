@@ -1,6 +1,7 @@
 // Under --budget the hot probes run in windows. These programs keep the edges from leaving a mark.
 #pragma once
 
+#include "looks.h"
 #include "scheduler.h"
 
 // What the thread did since the last window is unknown, as it was before the attach.
@@ -36,6 +37,7 @@ int cross_edge(struct bpf_iter__task *walk)
     struct thread *thread = thread_of_tracked(task, tracked);
 
     read_meters(task, tracked);
+    adopt_loop(task, thread);
     if (is_between_windows())
         forget_past(task, thread);
     if (options.track_switches)

@@ -12,6 +12,7 @@ mod sampler;
 mod skeleton;
 mod system;
 mod target;
+mod watch;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -40,6 +41,7 @@ use read::sockets;
 use read::statistics::{self, Statistics};
 use sampler::Sampler;
 use skeleton::{UringtopSkel, decode, types};
+use watch::Watcher;
 
 pub use budget::suspend;
 pub use code::{Frame, Symbols};
@@ -47,6 +49,7 @@ pub use drilldown::{Drill, stacks, trace};
 pub use load::kernel::OLDEST_SUPPORTED;
 pub use read::threads::pool_name;
 pub use target::{Cgroup, Target};
+pub use watch::SlowReply;
 
 pub struct Options {
     pub target: Target,
@@ -74,6 +77,7 @@ pub struct Collector {
     inflight: InflightTable,
     skeleton: UringtopSkel<'static>,
     accumulator: Rc<RefCell<Accumulator>>,
+    watcher: Rc<RefCell<Watcher>>,
     statistics: Statistics,
     plan: Plan,
     targets_can_join: bool,
@@ -125,6 +129,13 @@ impl Collector {
             receiver.borrow_mut().note_buffer(&decode(bytes));
             0
         })?;
+        let watcher =
+            Rc::new(RefCell::new(Watcher::new(Names { opcodes: kernel.opcodes.clone() })));
+        let receiver = Rc::clone(&watcher);
+        records.add(&skeleton.maps.watch_records, move |bytes| {
+            receiver.borrow_mut().note(bytes);
+            0
+        })?;
         let mut wakeups = RingBufferBuilder::new();
         wakeups.add(&skeleton.maps.wakeups, |_| 0)?;
         let maps = &skeleton.maps;
@@ -158,6 +169,7 @@ impl Collector {
             inflight: InflightTable { table: inflight_table },
             skeleton,
             accumulator,
+            watcher,
             unavailable: plan.unavailable(),
             plan,
             targets_can_join: matches!(options.target, Target::Comm(_) | Target::Cgroup(_)),
@@ -228,6 +240,7 @@ impl Collector {
         self.read_code()?;
         // Last, so that the ring or process behind every count so far is known.
         self.records.consume()?;
+        self.digest_watches();
         Ok((retired > 1000).then_some(cells::GRACE))
     }
 
@@ -278,6 +291,7 @@ impl Collector {
         let gaps = gaps.transpose()?.unwrap_or_default();
         self.close_functions()?;
         let mut closed = self.accumulator.borrow_mut().close(gaps, part);
+        self.close_watches(&mut closed.processes, part.is_some());
         for process in &mut closed.processes {
             self.unavailable.keys().for_each(|table| process.clear(table));
         }

@@ -14,6 +14,7 @@ use crate::collector::Drill;
 use crate::collector::trace::{Dropped, Filter, Span};
 use crate::drilldown::chrome::Counts;
 use crate::drilldown::destination::Destination;
+use crate::drilldown::slowest::Slowest;
 use crate::drilldown::timeline::Timeline;
 use crate::drilldown::window::Window;
 use crate::drilldown::{Measurement, say};
@@ -32,6 +33,7 @@ Examples:
   uringtop trace -p 812 --op fsync --slower-than 5ms -o slow.json
   uringtop trace -p 812 --last 10s --slower-than 50ms -o before.json.gz
                                                    the ten seconds before a slow request
+  uringtop trace -p 812 --slowest 20 -o tail.json  the 20 slowest replies, and what held each
 Open the file at https://ui.perfetto.dev.";
 
 #[derive(clap::Args)]
@@ -57,6 +59,11 @@ pub struct Args {
     /// Hold only this much of the past, and write it at the end, at SIGUSR1 or at a slow request
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     last: Option<Duration>,
+
+    /// Keep only the N slowest replies, each with what its thread was doing
+    #[arg(long, value_name = "N", conflicts_with_all = ["last", "max_size"])]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
+    slowest: Option<u16>,
 
     /// The most memory that --last may hold
     #[arg(long, value_name = "SIZE", default_value = "256MiB", requires = "last")]
@@ -85,12 +92,13 @@ pub fn run(args: Args) -> Result<u8> {
         names: args.op.iter().map(|name| name.trim().to_lowercase()).collect(),
         shortest: args.slower_than.filter(|_| args.last.is_none()).unwrap_or_default(),
     };
-    let measurement =
-        Measurement::start(&args.target, args.duration, Drill::Trace(filter), None, &output)?;
+    let (drill, needs) = (Drill::Trace(filter), args.slowest.map(|_| "slow"));
+    let measurement = Measurement::start(&args.target, args.duration, drill, needs, &output)?;
     let mut tracing = Tracing { measurement, asked_to_stop, is_behind: false };
-    let written = match args.last {
-        None => tracing.stream(&mut output, args.max_size),
-        Some(length) => tracing.keep_window(&mut output, &args, length),
+    let written = match (args.last, args.slowest) {
+        (_, Some(most)) => tracing.keep_slowest(&mut output, most.into()),
+        (None, None) => tracing.stream(&mut output, args.max_size),
+        (Some(length), None) => tracing.keep_window(&mut output, &args, length),
     };
     let Tracing { mut measurement, .. } = tracing;
     let dropped = measurement.session.collector().dropped_spans();
@@ -159,6 +167,27 @@ impl Tracing {
             say(&format!("only the last {held} fitted; raise --memory, or trace less with --op"));
         }
         spans.for_each(|span| timeline.add(&span));
+        self.close(timeline, output)
+    }
+
+    fn keep_slowest(&mut self, output: &mut Destination, most: usize) -> Result<Counts> {
+        let mut slowest = Slowest::new(most);
+        let mut goes_on = true;
+        while goes_on {
+            goes_on = self.step(&mut |span| slowest.push(span))?;
+            slowest.consider(self.measurement.session.collector().take_slow_replies()?);
+        }
+        self.measurement.session.collector().finish_trace(&mut |span| slowest.push(span))?;
+        let (replies, spans) = slowest.close();
+        match replies.first() {
+            Some(reply) => {
+                say(&format!("kept {}; {reply}", counted(replies.len() as u64, "reply", "replies")))
+            }
+            None => say("saw no reply; --slowest needs a server that accepts TCP connections"),
+        }
+        let mut timeline = self.begin(output)?;
+        spans.iter().for_each(|span| timeline.add(span));
+        replies.iter().for_each(|reply| timeline.add_reply(reply));
         self.close(timeline, output)
     }
 

@@ -4,6 +4,7 @@ pub mod chrome;
 pub mod destination;
 pub mod flame;
 pub mod folded;
+pub mod slowest;
 pub mod threads;
 pub mod timeline;
 mod trace_file;
@@ -43,7 +44,9 @@ impl Measurement {
         let mut measurement = Self { session, blind_spots: Snapshot::default() };
         measurement.read_ledger()?;
         if let Some(why) = needs.and_then(|table| measurement.blind_spots.unavailable.get(table)) {
-            bail!("cannot take these stacks: {why}; `uringtop check` lists what can be measured");
+            let what =
+                if needs == Some("slow") { "find slow replies" } else { "take these stacks" };
+            bail!("cannot {what}: {why}; `uringtop check` lists what can be measured");
         }
         measurement.session.announce();
         Ok(measurement)

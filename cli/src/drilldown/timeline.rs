@@ -8,6 +8,7 @@ use serde_json::json;
 use super::chrome::{Counts, Encoder};
 use super::destination::Destination;
 use super::trace_file::TraceFile;
+use crate::collector::SlowReply;
 use crate::collector::trace::{Dropped, Span};
 use crate::snapshot::Snapshot;
 
@@ -51,6 +52,10 @@ impl Timeline {
         if self.encoder.text.len() >= PIECE_BYTES {
             self.write(false);
         }
+    }
+
+    pub fn add_reply(&mut self, reply: &SlowReply) {
+        self.encoder.reply(reply);
     }
 
     pub fn mark(&mut self, name: &str, at_ns: u64, details: serde_json::Value) {

@@ -17,8 +17,8 @@ pub const TIMED_CELL: usize = SUM_CELL + 1;
 /// The descriptive columns that have few enough values to be labels. A thread's name has not.
 const DESCRIPTIVE_LABELS: [&str; 2] = ["role", "flags"];
 
-/// Paths are private, and have no bound. Rows that differ only in one are added up.
-const NEVER_A_LABEL: &str = "file";
+/// These have no bound, and paths are private. Rows that differ only in one are added up.
+const NEVER_LABELS: [&str; 3] = ["file", "place", "band"];
 
 /// Their keys are a program's own words, which would make series without end.
 pub const UNEXPORTED: &[&str] = &["functions"];
@@ -99,7 +99,7 @@ impl Layout {
         }
         for (position, column) in schema.columns.iter().enumerate() {
             match (column.kind, column.merge) {
-                _ if column.name == NEVER_A_LABEL || column.name == "group" => {}
+                _ if NEVER_LABELS.contains(&column.name) || column.name == "group" => {}
                 // Ring and thread ids are unbounded: their rows are added up, and counted.
                 ("id", Merge::Key) if column.name != "port" => {
                     layout.count_rows(&format!("How many there are. {}", schema.help));

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::sockets::SocketTrouble;
 use crate::measures::files::{Culprit, Shortage};
-use crate::snapshot::{HazardKind, Model, Nanos, Path, PuntReason, Punts, Text};
+use crate::snapshot::{HazardKind, Holdup, Model, Nanos, Path, PuntReason, Punts, Text};
 
 #[rustfmt::skip]
 #[derive(Serialize)]
@@ -53,7 +53,9 @@ pub enum Cause {
     RingChurn { rings: u64, replaced: u64, requests: u64 },
     EpollBusyLoop { waits: u64, empty: u64, empty_share: f64, hands_off_io: bool },
     LoopStall {
-        call: &'static str, longest_seconds: Nanos, stalls: u64, waits: u64,
+        call: &'static str, longest_seconds: Nanos, stalls: u64, waits: u64, cause: Option<Holdup>,
+        #[serde(rename = "where")] place: Option<Text>,
+        #[serde(skip)] least: Nanos,
         #[serde(flatten)] file: Option<Culprit>,
     },
     LoopSaturated(BusyPool),

@@ -9,7 +9,9 @@ use crate::measures::files::Culprit;
 use crate::measures::pools::hands_off_io;
 use crate::measures::usage::{waits_for_storage, waits_in};
 use crate::measures::{ring_traffic, share, total};
-use crate::snapshot::{Call, Histogram, Path, Process, Reason, Role, Trouble, Waits};
+use crate::snapshot::{
+    Call, Histogram, Nanos, Path, Process, Reason, Role, Stalls, Trouble, Waits,
+};
 
 pub const NO_BATCHING: Rule = Rule {
     id: "no-batching",
@@ -37,7 +39,9 @@ pub const LOOP_STALL: Rule = Rule {
     needs: &["waits.stalls"],
     symptom: Symptom::Amount(|process| {
         let stalled = process.waits.iter().filter(|waits| long_gaps(waits) > 0);
-        stalled.filter_map(|waits| waits.stalls.max()).max().map_or(0, u64::from)
+        let looked_at = process.stalls.iter().map(|row| row.longest_seconds);
+        let longest = stalled.filter_map(|waits| waits.stalls.max()).chain(looked_at).max();
+        longest.filter(|&it| it >= BRIEF_STALL).map_or(0, u64::from)
     }),
     adds_up: false,
     find: stall,
@@ -106,28 +110,53 @@ fn long_gaps(waits: &Waits) -> u64 {
 }
 
 fn stall(subject: Subject) -> Option<Cause> {
-    let waits = (subject.process.waits.iter())
-        .filter(|waits| long_gaps(waits) > 0 && has_clients(subject, waits))
+    let process = subject.process;
+    let long = (process.waits.iter())
+        .filter(|waits| long_gaps(waits) > 0 && has_clients(subject, waits.call))
         .filter(|waits| subject.has_current_probes() || thread_gap_is_stall(subject, waits))
-        .max_by_key(|waits| waits.stalls.max())?;
+        .max_by_key(|waits| waits.stalls.max());
+    let least = if long.is_some() { STALL } else { BRIEF_STALL };
+    let seen = process.stalls.iter().filter(|row| {
+        // The sampler's measure of a gap is a few ticks short.
+        row.longest_seconds >= Nanos(least.0 / 2).max(BRIEF_STALL)
+            && long.map_or(has_clients(subject, row.call), |waits| waits.call == row.call)
+    });
+    let worst = seen.clone().max_by_key(|row| row.longest_seconds);
+    let (call, longest_seconds, stalls, least) = match long {
+        Some(waits) => (waits.call, waits.stalls.max()?, long_gaps(waits), least),
+        None => {
+            // A row tells only its longest stall and their sum.
+            let sure = |row: &Stalls| {
+                let spare = row.seconds.0.saturating_sub(row.count.saturating_mul(least.0));
+                (spare / (row.longest_seconds.0 - least.0).max(1)).clamp(1, row.count.max(1))
+            };
+            (worst?.call, worst?.longest_seconds, total(seen.map(sure)), least)
+        }
+    };
     Some(Cause::LoopStall {
-        call: waits.call.as_str(),
-        longest_seconds: waits.stalls.max()?,
-        stalls: long_gaps(waits),
-        waits: waits.waiting,
-        file: Culprit::of(subject.process, Trouble::Blocked, |_| true)
-            .filter(|file| share(file.seconds.0, waits.stalls.seconds.0) >= BLAMED_SHARE),
+        call: call.as_str(),
+        longest_seconds,
+        stalls,
+        waits: waits_in(process, call).map_or(0, |waits| waits.waiting),
+        cause: worst.map(|row| row.cause),
+        place: worst.map(|row| row.place.clone()).filter(|place| !place.is_empty()),
+        least,
+        file: Culprit::of(process, Trouble::Blocked, |_| true).filter(|file| {
+            let stalled = waits_in(process, call).map_or(0, |waits| waits.stalls.seconds.0);
+            share(file.seconds.0, stalled) >= BLAMED_SHARE
+        }),
     })
 }
 
 /// A gap keeps nobody waiting when a ring only does file I/O.
-fn has_clients(subject: Subject, waits: &Waits) -> bool {
+fn has_clients(subject: Subject, call: Call) -> bool {
     let process = subject.process;
     let polls = || {
         subject.completions(Path::FastPoll) > 0
+            || !process.replies.is_empty()
             || process.pending.iter().any(|row| row.path == Path::FastPoll)
     };
-    waits.call == Call::Epoll || waits.call == Call::IoUringEnter && polls()
+    call == Call::Epoll || call == Call::IoUringEnter && polls()
 }
 
 /// A thread's gap may be its wait for a CPU, its rest while another has the loop, or a time in

@@ -10,7 +10,7 @@ use crate::snapshot::{BacklogKind, HazardKind, Path};
 
 pub const PILE_UP: Rule = Rule {
     id: "pile-up",
-    needs: &["backlog", "pending"],
+    needs: &["backlog", "pending", "rings.in_flight"],
     symptom: Symptom::Amount(|process| {
         let piled = process.backlog.iter().filter(|row| row.kind == BacklogKind::Piled);
         total(piled.map(|row| row.count))

@@ -10,7 +10,7 @@ use crate::snapshot::{Nanos, Path, Process, Reason, Role};
 
 pub const PHANTOM_IOWAIT: Rule = Rule {
     id: "phantom-iowait",
-    needs: &["switches.iowait_seconds", "disk", "completions", "pending"],
+    needs: &["switches.iowait_seconds", "disk", "completions", "pending", "rings.in_flight"],
     symptom: Symptom::Rate(|process| ring_iowait(process).seconds() / IOWAIT_THREADS),
     adds_up: true,
     find: phantom_iowait,

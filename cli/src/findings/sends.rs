@@ -11,7 +11,7 @@ use crate::snapshot::{Call, Completions, Nanos, Path, Process, Stage};
 
 pub const ZEROCOPY_WAIT: Rule = Rule {
     id: "zerocopy-wait",
-    needs: &["completions", "waits"],
+    needs: &["completions.latency", "waits"],
     symptom: Symptom::Rate(|process| {
         ZEROCOPY_SENDS.time_for(notifications(process).map_or(0, |row| row.count))
     }),

@@ -41,6 +41,7 @@ pub fn of(cause: &Cause, period: Period) -> Severity {
         FaultBound { cause, model, .. } => {
             warn_if(cause != Faulting::FirstTouch && model != Model::Other)
         }
+        LoopStall { least, .. } => warn_if(least >= STALL),
         CpuContention { shared_cpu, .. } => warn_if(shared_cpu.is_some()),
         // A program that only moves files keeps nobody waiting by doing so.
         SlowSubmit { has_clients, longest_seconds, .. } => {

@@ -86,6 +86,8 @@ pub const EMPTY_WAITS_SHARE: f64 = 0.9;
 pub const EMPTY_WAIT_MEDIAN: Nanos = Nanos(200_000);
 
 pub const STALL: Nanos = milliseconds(100);
+/// A shorter one is told only if the sampler saw what the thread was doing all that time.
+pub const BRIEF_STALL: Nanos = milliseconds(40);
 /// These three apply to older recordings, which have the stalls of threads and not of loops.
 pub const STALL_LOOP_WAITS: u64 = 20;
 /// More futex sleeps per wait mean that threads take turns at the loop.

@@ -11,6 +11,7 @@ pub mod operation;
 pub mod pools;
 pub mod replies;
 mod service;
+pub mod slow;
 mod term;
 pub mod usage;
 

@@ -190,6 +190,17 @@ keys! {
         Nagle,
     } | Other
 
+    /// What the thread that owed a reply, or that ran an event loop, was doing meanwhile.
+    Holdup {
+        #[default] Cpu,
+        Queue,
+        Blocked,
+        Runqueue,
+        Throttled,
+        Waiting,
+        Network,
+    } | Other
+
     /// What is ready and not taken, or is held after its owner let go.
     BacklogKind {
         #[default] Unsubmitted,

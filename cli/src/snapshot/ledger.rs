@@ -9,8 +9,8 @@ use super::table::{
 };
 use super::{
     Activity, BacklogKind, Call, DiskCompletion, Feature, FileReason, HazardKind, Histogram,
-    MemoryKind, Nanos, OutsideKind, Path, PuntReason, Reason, Role, Sleep, SocketKind, Stage, Text,
-    Trouble, Waker,
+    Holdup, MemoryKind, Nanos, OutsideKind, Path, PuntReason, Reason, Role, Sleep, SocketKind,
+    Stage, Text, Trouble, Waker,
 };
 
 ledger! {
@@ -122,6 +122,38 @@ ledger! {
         unanswered: u64 = Sum but Glimpsed,
     }
 
+    /// The time of replies by what their thread was doing, from a sample. A band is half an octave of reply time, named by its start in microseconds.
+    slow: Slow(cause: Holdup, place: Text, band: u32) is Estimated {
+        /// Time of the slowest 1% of each interval's replies.
+        seconds: Nanos = Sum,
+        /// Time of all replies, slow or not.
+        all_seconds: Nanos = Sum,
+        /// Replies, slow or not, that spent more time on this than on anything else.
+        replies: u64 = Sum,
+    }
+
+    /// Connections of which at least half the replies took ten times the port's median, if they are few.
+    starved: Starved(port: u32) is Glimpsed {
+        /// The most connections that were starved in one interval.
+        connections: u64 = Peak,
+        /// The most connections that had a reply sampled in such an interval.
+        among: u64 = Peak,
+        /// Time of the sampled replies on starved connections.
+        time: Histogram = Sum,
+        /// The median time of all replies on the port, in such an interval.
+        usual_seconds: Nanos = Peak,
+    }
+
+    /// Times of 20 ms or more for which a thread kept its event loop from turning, by what it mostly did.
+    stalls: Stalls(call: Call, cause: Holdup, place: Text) is Exact {
+        /// Stalls of 20 ms or more that the sampler found.
+        count: u64 = Sum,
+        /// Time of the stalls that the sampler found, less the wait for a CPU.
+        seconds: Nanos = Sum,
+        /// The longest stall that the sampler found.
+        longest_seconds: Nanos = Peak,
+    }
+
     /// Context switches by cause.
     switches: Switches(role: Role, reason: Reason) is Estimated {
         /// Times a thread left its CPU.
@@ -195,9 +227,9 @@ ledger! {
         /// Event-loop calls that asked for events and got none.
         empty: u64 = Sum,
         /// Time inside an event-loop call.
-        time: Histogram = Sum,
-        /// Gaps of 1 ms or more in which no thread attended to an event loop, less the wait for a CPU.
-        stalls: Histogram = Sum but Unavailable,
+        time: Histogram = Sum but Unavailable,
+        /// Gaps of 1 ms or more in which no thread attended to an event loop, less the wait for a CPU. Under a budget, those of 20 ms or more.
+        stalls: Histogram = Sum but Exact,
         /// Times of 8 ms or more for which a submitting call kept its thread, less any wait that it asked for.
         blocking: Histogram = Sum but Unavailable,
     }
@@ -210,7 +242,7 @@ ledger! {
         time: Histogram = Sum,
         /// The most by which bracketed waits, added up, can be longer or shorter than given.
         margin_seconds: Nanos = Sum,
-        /// Waits that were bracketed too loosely to be given a length.
+        /// Waits that were given no length: bracketed too loosely, or under a budget.
         unresolved: u64 = Sum,
     }
 
@@ -291,7 +323,7 @@ ledger! {
         /// Bytes that io_uring requests read, wrote, sent or received.
         bytes: u64 = Sum,
         /// Time from an io_uring request's submission to its completion.
-        latency: Histogram = Sum,
+        latency: Histogram = Sum but Unavailable,
     }
 
     /// Negative CQE results by name.
@@ -358,8 +390,8 @@ ledger! {
         shared: bool = Peak,
     }
 
-    /// Requests found in flight at the end of an interval, by their path so far.
-    pending: Pending(op: Text, path: Path) is Unavailable {
+    /// Requests found in flight at the end of an interval, by their path so far. Under a budget, only those in which a worker sleeps.
+    pending: Pending(op: Text, path: Path) is Glimpsed {
         /// The most io_uring requests found in flight at once.
         count: u64 = Peak,
         /// Age of the oldest io_uring request found in flight.

@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use super::panels::Lines;
 use super::scene::{Scene, Shown};
 use crate::measures::replies::{QUANTILES, latency, served};
-use crate::measures::total;
+use crate::measures::{slow, total};
 use crate::render;
 use crate::render::cells::{clip, pad};
 
@@ -30,6 +30,9 @@ pub fn line(scene: &Scene, shown: &Shown) -> Option<Line<'static>> {
     for (name, quantile) in ["  p50 ", "  p99 "].into_iter().zip(QUANTILES) {
         let time = render::replies::latency(latency(&replies, quantile));
         line.extend([name.dim(), figure(if replies.count == 0 { "-".into() } else { time })]);
+    }
+    if let Some(main) = slow::causes(&shown.process).first() {
+        line.extend(["  slowest 1%: ".dim(), main.to_string().into()]);
     }
     (replies_so_far(shown) > 0).then_some(line)
 }

@@ -239,8 +239,21 @@ fn forget_what_needs_no_gaps(ledger: &mut Ledger) {
     ledger.clear("pending");
     ledger.rings = ledger.rings.iter().map(|row| Rings { in_flight: 0, ..row.clone() }).collect();
     let none = Histogram::default;
-    let without_stalls = |row: &Waits| Waits { stalls: none(), blocking: none(), ..row.clone() };
-    ledger.waits = ledger.waits.iter().map(without_stalls).collect();
+    // A window times only what begins and ends in it, which would cut off every tail.
+    let untimed =
+        |row: &Waits| Waits { time: none(), stalls: none(), blocking: none(), ..row.clone() };
+    ledger.waits = ledger.waits.iter().map(untimed).collect();
+    let untimed = |row: &Completions| Completions { latency: none(), ..row.clone() };
+    ledger.completions = ledger.completions.iter().map(untimed).collect();
+    // TCP's own stamp gives the start of a hold by Nagle's algorithm.
+    let untimed = |&Delays { stage, count, .. }: &Delays| Delays {
+        stage,
+        count,
+        unresolved: count,
+        ..Delays::default()
+    };
+    let kept = |row: &Delays| if row.stage == Stage::Nagle { row.clone() } else { untimed(row) };
+    ledger.delays = ledger.delays.iter().map(kept).collect();
 }
 
 /// A request that was submitted before the window did not end inline. It is taken to have waited as

@@ -285,6 +285,9 @@ impl Collector {
 
     fn steer(&mut self, windows: &mut Windows) -> Result<()> {
         if !windows.is_open {
+            if fresh(&self.globals().shared.wants_window) != 0 {
+                windows.hasten();
+            }
             let is_due = windows.may_open() && Instant::now() >= windows.due;
             return if is_due { self.open_window(windows) } else { Ok(()) };
         }
@@ -350,6 +353,7 @@ impl Collector {
         let has_spilled = fresh(&self.globals().read_mostly.any_spilled) != 0;
         self.inflight.clear(has_spilled.then_some(&self.skeleton.maps.spilled_requests));
         self.globals_mut().read_mostly.any_spilled = 0;
+        self.globals_mut().shared.wants_window = 0;
         if windows.opened % WINDOWS_PER_SWEEP == WINDOWS_PER_SWEEP - 1 {
             inflight::empty(&self.skeleton.maps.multishots);
         }

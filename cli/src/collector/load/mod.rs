@@ -142,6 +142,8 @@ fn configure(
     maps.records.set_max_entries(scale(1 << 20).max(page_size()))?;
     let buffer_events = if options.probing.check_buffers { scale(1 << 23) } else { 0 };
     maps.buffer_events.set_max_entries(buffer_events.max(page_size()))?;
+    let watch_bytes = scale(cpus.min(64) * super::watch::BUFFER_BYTES_PER_CPU);
+    maps.watch_records.set_max_entries(watch_bytes.clamp(1 << 18, 1 << 26))?;
     maps.wakeups.set_max_entries(page_size())?;
     if let Target::Ids(ids) = &options.target {
         maps.target_ids.set_max_entries(ids.len() as u32)?;
@@ -165,6 +167,9 @@ fn configure(
     fixed.track_delays = (plan.loads(INSPECTOR) && plan.loads("on_socket_read")).into();
     fixed.check_buffers = options.probing.check_buffers.into();
     fixed.drilling = options.drill.is_some().into();
+    let restriction = std::fs::read_to_string("/proc/sys/kernel/io_uring_disabled");
+    fixed.rings_are_restricted = restriction.is_ok_and(|level| level.trim() != "0").into();
+    fixed.watch_threads = plan.loads(sampler::PROGRAM).into();
     fixed.follow_children = options.follow_children.into();
     describe_target(fixed, &options.target);
     describe_kernel(fixed, kernel);

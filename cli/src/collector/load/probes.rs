@@ -78,6 +78,9 @@ const SAMPLED: &[&str] = &[
     "faults.cow_seconds",
     "syscalls.cpu_seconds",
     "syscalls.fault_seconds",
+    "slow",
+    "starved",
+    "stalls",
 ];
 
 /// In order of attachment: what ends a thing comes before what begins it.
@@ -92,7 +95,7 @@ const PROBES: &[Probe] = &[
         Sched,
         "sched_switch",
         "on_switch",
-        &["switches", "files", "sleeps", "wakeups", "polling", "delays"],
+        &["slow", "switches", "files", "sleeps", "wakeups", "polling", "delays"],
     ),
     probe(
         Syscalls,
@@ -128,7 +131,7 @@ const PROBES: &[Probe] = &[
     probe(Delays, "sock_recv_length", "on_mptcp_read", &[]),
     probe(Replies, "tcp_destroy_sock", "on_socket_end", WALKED),
     probe(Replies, "inet_sock_set_state", "on_socket_state", WALKED),
-    probe(Replies, "net_dev_queue", "on_transmit", &["replies"]),
+    probe(Replies, "net_dev_queue", "on_transmit", &["replies", "slow", "starved"]),
     probe(Replies, "tcp_rcv_space_adjust", "on_socket_read", &["replies", "delays", "backlog"]),
     probe(Replies, "tcp_probe", "on_segment", &["replies", "delays"]),
     // A perf event and not a tracepoint, so the sampler attaches it.

@@ -5,6 +5,7 @@ mod names;
 
 use serde::Serialize;
 
+use crate::collector::SlowReply;
 use crate::collector::trace::{Request, Span, Syscall, Wait, Wakeup, What};
 use crate::snapshot::{Reason, Text, Waker};
 use json::{Event, Hex, Track};
@@ -17,6 +18,7 @@ pub struct Counts {
     pub pending: u64,
     pub syscalls: u64,
     pub wakeups: u64,
+    pub replies: u64,
 }
 
 pub struct Encoder {
@@ -98,6 +100,21 @@ impl Encoder {
         Event::new(&mut self.text, "e", category, &[request.op], track)
             .time("ts", span.end_ns)
             .field("id", id);
+    }
+
+    /// Named by its main cause.
+    pub fn reply(&mut self, reply: &SlowReply) {
+        self.counts.replies += 1;
+        let (id, track) = (self.next_id(), Track { pid: reply.pid, tid: reply.tid });
+        let name = ["reply: ", reply.causes.first().map_or("unknown", |it| it.cause.as_str())];
+        let [begin, end] = [reply.arrived_ns, reply.answered_ns].map(|ns| self.since_origin(ns));
+        Event::new(&mut self.text, "b", "reply", &name, track)
+            .time("ts", begin)
+            .field("id", id)
+            .arg("port", reply.port)
+            .arg("thread", reply.tid)
+            .arg("causes", &reply.causes);
+        Event::new(&mut self.text, "e", "reply", &name, track).time("ts", end).field("id", id);
     }
 
     fn syscall(&mut self, span: &Span, call: &Syscall) {

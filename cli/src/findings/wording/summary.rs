@@ -6,6 +6,7 @@ use crate::findings::subject::Period;
 use crate::findings::thresholds::*;
 use crate::format::{bytes, counted, duration, exact, percent, rate, short};
 use crate::measures::share;
+use crate::measures::slow::phrase;
 use crate::snapshot::{HazardKind, Model, Nanos, Path, PuntReason, Punts, Text};
 
 pub fn summary(cause: &Cause, period: Period) -> String {
@@ -130,10 +131,14 @@ fn opening(cause: &Cause, period: Period) -> String {
         EpollBusyLoop { empty, empty_share, .. } => format!(
             "{} of epoll waits return at once with nothing, {}.", percent(*empty_share), pace(empty)
         ),
-        LoopStall { call, longest_seconds, stalls, .. } => format!(
-            "An event loop went {} between two {call} calls ({} over {}).",
-            duration(*longest_seconds), counted(*stalls, "gap", "gaps"), duration(STALL)
-        ),
+        LoopStall { call, longest_seconds, stalls, cause, place, least, .. } => {
+            let doing = cause.map(|it| format!(" Its thread was {}.", phrase(it, place.as_deref())));
+            format!(
+                "An event loop went {} between two {call} calls ({} over {}).{}",
+                duration(*longest_seconds), counted(*stalls, "gap", "gaps"), duration(*least),
+                doing.unwrap_or_default()
+            )
+        }
         LoopSaturated(busy) => format!(
             "An event loop's thread ({}) is hardly ever idle: on a CPU {} of the time, and queued {}.",
             busy.pool, percent(period.load(busy.busiest_seconds).min(1.0)), percent(busy.queued_share)

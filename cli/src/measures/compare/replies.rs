@@ -9,7 +9,8 @@ use super::rounds::{Figure, Rounds};
 use super::run::Run;
 use crate::format;
 use crate::measures::replies::{QUANTILES, interpolated, latency, served};
-use crate::snapshot::{Histogram, Nanos, Replies};
+use crate::measures::slow::{SlowCause, causes};
+use crate::snapshot::{Histogram, Nanos, Replies, Starved};
 
 const FEWEST_REPLIES: u64 = 100;
 /// With more for each, the replies are a status page or a health check beside the real work.
@@ -36,6 +37,9 @@ pub struct ReplyFigures {
     pub per_second: f64,
     pub p50: Option<f64>,
     pub p99: Option<f64>,
+    /// Why the slowest 1% were slow. None if no reply's time could be split.
+    pub slow: Option<Vec<SlowCause>>,
+    pub starved: Vec<Starved>,
 }
 
 impl ReplyFigures {
@@ -44,7 +48,9 @@ impl ReplyFigures {
         let replies = served(&run.total);
         let [p50, p99] = QUANTILES.map(|quantile| latency(&replies, quantile));
         let per_second = replies.count as f64 / run.period.seconds.seconds().max(1e-9);
-        (replies.count > 0).then_some(Self { count: replies.count, per_second, p50, p99 })
+        let slow = Some(causes(&run.total)).filter(|it| !it.is_empty() && run.period.has("slow"));
+        let (count, starved) = (replies.count, run.total.starved.to_vec());
+        (count > 0).then_some(Self { count, per_second, p50, p99, slow, starved })
     }
 }
 
@@ -148,6 +154,10 @@ pub(super) fn notes(runs: &[&Run], is_per_reply: bool) -> Vec<String> {
                 "Only {} of {name}'s replies were timed, too few to judge p99.",
                 own.time.timed
             ));
+        }
+        if own.time.count() > 0 && !run.period.has("slow") {
+            let why = run.period.unavailable.get("slow").cloned().unwrap_or_default();
+            notes.push(format!("Why {name}'s slowest replies were slow is unknown: {why}."));
         }
         let ratio = sizes(&first, &own)[0];
         if is_per_reply && is_unlike(ratio) {

@@ -7,6 +7,7 @@ mod replies;
 mod requests;
 mod rings;
 mod scheduling;
+mod slowness;
 mod sockets;
 mod waiting;
 
@@ -19,6 +20,7 @@ pub use replies::*;
 pub use requests::*;
 pub use rings::*;
 pub use scheduling::*;
+pub use slowness::*;
 pub use sockets::*;
 pub use waiting::*;
 
@@ -38,9 +40,12 @@ pub const ALL: &[Layout] = &[
     pools,
     sleeps,
     throttling,
+    slow,
+    starved,
     switches,
     wakeups,
     waits,
+    stalls,
     delays,
     backlog,
     connections,

@@ -1,0 +1,226 @@
+//! Turns the looks at the threads that serve, and a sample of their replies, into the tables
+//! `slow`, `starved` and `stalls`. Under a budget it also finds the requests that workers hold.
+
+mod history;
+mod place;
+mod reply;
+mod rows;
+mod split;
+mod stalls;
+mod starvation;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::Collector;
+use super::names::Names;
+use super::read::shared_memory::fresh;
+use super::skeleton::decode;
+use super::skeleton::types::{held_request, look, loss, sampled_reply, watch_record};
+use crate::snapshot::{Call, Holdup, Nanos, Process, Role, Text};
+use history::History;
+use place::{Place, Sites};
+pub use reply::SlowReply;
+use rows::Gathered;
+use split::{Piece, Split};
+use stalls::Loop;
+
+/// Of the kernel's buffer, for each CPU. A CPU that serves fills half of it in about a second.
+pub const BUFFER_BYTES_PER_CPU: u32 = 1 << 19;
+/// Loops beyond this many are forgotten, the longest unseen first.
+const MOST_LOOPS: usize = 1024;
+
+#[derive(Default)]
+pub struct Watcher {
+    names: Names,
+    own_name: Text,
+    /// By watch.
+    threads: FxHashMap<u8, History>,
+    /// By process and address.
+    loops: FxHashMap<(u32, u64), Loop>,
+    replies: Vec<sampled_reply>,
+    sites: Sites,
+    /// By PID.
+    gathered: FxHashMap<u32, Gathered>,
+    lost: u64,
+    /// None until they are first asked for.
+    single_replies: Option<Vec<SlowReply>>,
+}
+
+impl Watcher {
+    pub fn new(names: Names) -> Self {
+        let own_name = std::fs::read("/proc/self/comm").unwrap_or_default();
+        Self { names, own_name: Text::from_bytes(own_name.trim_ascii_end()), ..Self::default() }
+    }
+
+    pub fn note(&mut self, record: &[u8]) {
+        match watch_record(record.first().copied().unwrap_or(0).into()) {
+            watch_record::WATCH_LOOK => self.note_look(decode(record)),
+            watch_record::WATCH_REPLY => self.replies.push(decode(record)),
+            watch_record::WATCH_HELD_REQUEST => {
+                let held_request { pid, op, ns, .. } = decode(record);
+                let held = (self.names.opcode(op.into()), Nanos(ns));
+                self.gathered.entry(pid).or_default().held.push(held);
+            }
+            _ => {}
+        }
+    }
+
+    fn history(&mut self, watch: u8, pid: u32, tid: u32) -> &mut History {
+        let history = self.threads.entry(watch).or_default();
+        if (history.pid, history.tid) != (pid, tid) {
+            *history = History::of(pid, tid);
+        }
+        history
+    }
+
+    fn note_look(&mut self, mut look: look) {
+        let history = self.history(look.watch, look.pid, look.tid);
+        history.name_resumed_call(&mut look.pose);
+        let looks = &mut history.looks;
+        let previous = looks.back().copied();
+        // Two CPUs can look at once, and send in the other order.
+        if previous.is_some_and(|previous| previous.ns > look.ns) {
+            return;
+        }
+        looks.push_back(look);
+        if look.event_loop != 0 {
+            let event_loop = self.loops.entry((look.pid, look.event_loop)).or_default();
+            if let Some(stall) = event_loop.note(&look, previous.as_ref()) {
+                self.gathered.entry(look.pid).or_default().stalls.push(stall);
+            }
+        }
+    }
+
+    /// Works through what was noted. `lost` counts the records that were ever dropped.
+    pub fn digest(&mut self, lost: u64) {
+        self.digest_replies();
+        self.threads.values_mut().for_each(History::trim);
+        // The last look before a loss would seem to hold all through it.
+        if std::mem::replace(&mut self.lost, lost) != lost {
+            self.loops.clear();
+            self.threads.values_mut().for_each(|history| history.looks.clear());
+        }
+        if self.loops.len() > MOST_LOOPS {
+            let mut seen = Vec::from_iter(self.loops.values().map(|it| Reverse(it.last_ns)));
+            let oldest = seen.select_nth_unstable(MOST_LOOPS / 2).1.0;
+            self.loops.retain(|_, it| it.last_ns > oldest);
+        }
+    }
+
+    fn digest_replies(&mut self) {
+        let mut splits = Vec::new();
+        for mut reply in std::mem::take(&mut self.replies) {
+            let history = self.history(reply.watch, reply.pid, reply.tid);
+            reply.stays.sort_by_key(|stay| stay.back_ns);
+            reply.stays.iter_mut().for_each(|stay| history.name_resumed_call(&mut stay.pose));
+            let owner = self.owner_of(&reply);
+            let reader = self.threads.get(&reply.reader).filter(|reader| {
+                let is_app = reader.looks.back().is_some_and(|look| look.role == Role::App as u8);
+                is_app && reader.pid == reply.pid && reply.reader != owner
+            });
+            let split = Split::new(&reply, &self.threads[&owner], reader, owner == reply.watch);
+            if let (Some(time), Some(history)) = (split.step_time(), self.threads.get_mut(&owner)) {
+                history.step_times.record(time, reply.weight.into());
+            }
+            splits.push((reply, owner, split));
+        }
+        for (reply, owner, split) in splits {
+            let pieces = split.finish(&self.threads[&owner], reply.answered_ns - reply.arrived_ns);
+            if self.was_held_by_a_window(&reply, &pieces) {
+                continue;
+            }
+            if let Some(replies) = &mut self.single_replies {
+                replies.push(SlowReply::new(
+                    &reply,
+                    self.threads[&owner].tid,
+                    &pieces,
+                    &self.sites,
+                ));
+            }
+            let gathered = self.gathered.entry(reply.pid).or_default();
+            gathered.add_reply(pieces, reply.weight.into());
+            gathered.ports.entry(reply.port.into()).or_default().note(&reply);
+        }
+    }
+
+    /// iou-sqp and iou-wrk send what a loop's thread has told them to. That thread is known where
+    /// the process has only one.
+    fn owner_of(&self, reply: &sampled_reply) -> u8 {
+        let mut with_ring = self.threads.iter().filter(|(_, history)| {
+            let has_ring =
+                |look: &look| look.event_loop != 0 && look.call == Call::IoUringEnter as u8;
+            history.pid == reply.pid && history.looks.back().is_some_and(has_ring)
+        });
+        match (reply.role != Role::App as u32).then(|| (with_ring.next(), with_ring.next())) {
+            Some((Some((&watch, _)), None)) => watch,
+            _ => reply.watch,
+        }
+    }
+
+    /// Opening a window takes a CPU, and the window then sees every reply that this delayed. Scaled
+    /// up, those would pass for the service's tail.
+    fn was_held_by_a_window(&self, reply: &sampled_reply, pieces: &[Piece]) -> bool {
+        let is_ours = |piece: &Piece| {
+            let is_us =
+                matches!(&piece.place, Place::Named(name) if name.starts_with(&*self.own_name));
+            piece.cause == Holdup::Runqueue && is_us
+        };
+        reply.traced_ns != 0 && pieces.iter().any(is_ours)
+    }
+
+    /// Adds the interval's rows. With `has_gaps`, the hot probes were off for some of it.
+    pub fn close(&mut self, processes: &mut [Process], has_gaps: bool) {
+        for (pid, gathered) in std::mem::take(&mut self.gathered) {
+            let Some(index) = processes.iter().rposition(|process| process.pid == pid) else {
+                continue;
+            };
+            let quota = quota_over(&processes[index], processes);
+            gathered.fill(&mut processes[index], &self.sites, &quota, has_gaps);
+        }
+        for history in self.threads.values_mut() {
+            history.step_times = history.step_times.extrapolated(0.5);
+        }
+    }
+}
+
+/// The cgroup over this process whose quota held back most. It may be listed with another process.
+fn quota_over(process: &Process, all: &[Process]) -> Text {
+    let own = std::path::Path::new(process.cgroup.as_str());
+    let quotas = all.iter().flat_map(|other| {
+        let cgroup = std::path::Path::new(other.cgroup.as_str());
+        let rows = other.throttling.iter();
+        rows.filter_map(|row| Some((cgroup.ancestors().nth(row.levels_up as usize)?, row.seconds)))
+    });
+    let tightest = quotas.filter(|(cgroup, _)| own.starts_with(cgroup)).max_by_key(|it| it.1);
+    tightest.map_or(own, |(cgroup, _)| cgroup).to_string_lossy().as_ref().into()
+}
+
+impl Collector {
+    /// The replies that were sampled since the last call.
+    pub fn take_slow_replies(&mut self) -> anyhow::Result<Vec<SlowReply>> {
+        self.watcher.borrow_mut().single_replies.get_or_insert_default();
+        self.records.consume()?;
+        self.code.read(true)?;
+        self.digest_watches();
+        Ok(self.watcher.borrow_mut().single_replies.replace(Vec::new()).unwrap_or_default())
+    }
+
+    pub(super) fn digest_watches(&mut self) {
+        let lost = fresh(&self.globals().shared.lost)[loss::LOST_LOOKS.0 as usize];
+        let mut watcher = self.watcher.borrow_mut();
+        for (site, caller) in self.code.take_callers() {
+            watcher.sites.learn(site, caller.name);
+        }
+        watcher.digest(lost);
+    }
+
+    /// After the interval's stacks have been read, so that the sites have their names.
+    pub(super) fn close_watches(&mut self, processes: &mut [Process], has_gaps: bool) {
+        self.digest_watches();
+        self.watcher.borrow_mut().close(processes, has_gaps);
+    }
+}
