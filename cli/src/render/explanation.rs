@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::advice;
 use super::cells::wrap;
+use super::functions::functions;
 use super::grid::{Column, Grid, Kind};
 use super::surroundings::{outside, surroundings};
 use super::verdict::{bounds, plural, verdicts};
@@ -42,7 +43,7 @@ impl TimeUnit {
         format!("{:.*}", self.decimals, seconds / self.seconds)
     }
 
-    fn signed(self, seconds: f64) -> String {
+    pub(super) fn signed(self, seconds: f64) -> String {
         format!("{:+.*}", self.decimals, seconds / self.seconds)
     }
 }
@@ -81,8 +82,10 @@ fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cuts: usize
     blocks.push(until(3, prose(super::limit::limits(explanation))));
     if first.has_shares && rows > 0 {
         blocks.extend(later.is_empty().then(|| shares(explanation, first, rows)));
-        let later = later.iter().filter(|run| run.has_shares);
-        blocks.extend(later.map(|run| changes(explanation, run, rows)));
+        blocks.extend(later.is_empty().then(|| functions(explanation, first, rows / 3)));
+        for run in later.iter().filter(|run| run.has_shares) {
+            blocks.extend([changes(explanation, run, rows), functions(explanation, run, rows / 3)]);
+        }
     }
     blocks.push(prose(bounds(explanation)));
     blocks.push(prose(Vec::from_iter(outside(explanation))));

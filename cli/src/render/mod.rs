@@ -4,6 +4,7 @@ mod advice;
 pub mod cells;
 pub mod curve;
 mod explanation;
+mod functions;
 pub mod grid;
 mod limit;
 pub mod processes;

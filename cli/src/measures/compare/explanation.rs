@@ -8,6 +8,7 @@ use super::advice::{self, Advice};
 use super::basis::Basis;
 use super::curve::Point;
 use super::events::{self, Event};
+use super::functions::{Code, CodeChanges};
 use super::interval::{Level, Relative};
 use super::latency::{self, Wait, WaitChange};
 use super::limit::{Bottleneck, Pace};
@@ -39,6 +40,8 @@ pub struct Explanation {
     /// Each later run against the first.
     pub verdicts: Vec<Verdict>,
     pub changes: Vec<ActivityChange>,
+    #[serde(flatten)]
+    pub code: CodeChanges,
     /// Why there is no verdict, and what would give one.
     pub no_verdict: Option<String>,
     /// The stages at which a later run's mean wait differs from the first's.
@@ -91,6 +94,8 @@ pub struct Profile {
     pub cost: Estimate,
     pub activities: BTreeMap<Activity, f64>,
     pub events: BTreeMap<Activity, Vec<Event>>,
+    #[serde(flatten)]
+    pub code: Code,
     /// The most that a change of I/O model could save.
     pub model_seconds: Option<f64>,
     pub delays: BTreeMap<Stage, Wait>,
@@ -146,6 +151,7 @@ impl Explanation {
         let costs = costs_of(runs, &basis);
         let mut answer = Self::of_costs(&costs, &basis);
         costs.iter().for_each(|costs| answer.name_limit(costs, Pace::of(costs, basis.unit)));
+        answer.name_functions(runs);
         answer.with_surroundings_weighed()
     }
 
@@ -184,6 +190,7 @@ impl Explanation {
             runs: profiles,
             verdicts: judged.iter().map(|pair| verdict(pair, sampled)).collect(),
             changes: pairs.iter().flat_map(|it| changes(it, |one| it.gap(one).0)).collect(),
+            code: CodeChanges::default(),
             waits: pairs.iter().flat_map(waits).collect(),
             notes,
             advice,

@@ -148,6 +148,7 @@ impl Explanation {
         for later in &costs[1..] {
             self.split_the_difference(&Pair::new(&costs[0], later));
         }
+        self.name_functions(traced);
     }
 
     /// Two errors make an activity's interval: that of its shares, and its part of the verdict's.

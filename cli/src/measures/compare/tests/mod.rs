@@ -1,3 +1,4 @@
+mod functions;
 mod turns;
 
 use super::*;
