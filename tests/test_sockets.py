@@ -114,7 +114,7 @@ def test_drops_from_before_the_attach_are_not_news():
             assert uringtop.snapshot().process().total("sockets", "drops") == 25
 
 
-@pytest.mark.parametrize("keeps_connections", [True])
+@pytest.mark.parametrize("keeps_connections", [True, False])
 def test_packets_steered_to_another_cpu_are_charged_to_their_own_server(keeps_connections):
     cpus = sorted(os.sched_getaffinity(0))
     if len(cpus) < 2:

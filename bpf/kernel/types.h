@@ -539,6 +539,7 @@ struct inet_sock {
     __be16 inet_sport;
 };
 struct inet_connection_sock {
+    struct inet_bind_bucket *icsk_bind_hash;
     struct request_sock_queue icsk_accept_queue;
     const struct tcp_ulp_ops *icsk_ulp_ops;
     void *icsk_ulp_data;

@@ -7,6 +7,7 @@
 #include "files.h"
 #include "tcp.h"
 #include "threads.h"
+#include "young_sockets.h"
 
 #define MOST_WATCHED 8192
 #define MOST_WAITERS 1024
@@ -77,6 +78,8 @@ __noinline int watch_socket(__u64 socket, __u32 process, bool may_be_old)
         .process = process, .held_round = socket_walk.round, .port = local_port(socket)};
 
     new.kind = is_udp ? SOCKET_UDP : tcp_state(socket) == TCP_LISTEN ? SOCKET_LISTENER : SOCKET_TCP;
+    if (new.kind == SOCKET_LISTENER)
+        note_listener(socket, process);
     if (new.kind == SOCKET_TCP) {
         // Half of the table is kept for the other kinds, of which there are few.
         if (tcp_state(socket) == TCP_CLOSE || sockets_watched >= MOST_WATCHED / 2 ||
@@ -251,6 +254,7 @@ __noinline int note_listener_end(__u64 socket)
     struct watched_socket *watched = bpf_map_lookup_elem(&watched_sockets, &socket);
     struct watched_socket unseen = {.port = local_port(socket), .kind = SOCKET_LISTENER};
 
+    note_listener(socket, 0);
     if (!watched || watched->port != unseen.port || watched->kind != SOCKET_LISTENER ||
         watched->is_settled) {
         if (!thread)

@@ -142,6 +142,8 @@ int BPF_PROG(on_socket_state, void *sock, int from, int to)
 {
     __u64 socket = ADDRESS(sock);
 
+    if (to == TCP_ESTABLISHED && is_tcp(socket))
+        return note_young_socket(socket);
     if (RARELY(from == TCP_LISTEN && to == TCP_CLOSE) && is_tcp(socket))
         return note_listener_end(socket);
     if ((to != TCP_FIN_WAIT1 && to != TCP_LAST_ACK) || !is_tcp(socket))

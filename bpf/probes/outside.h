@@ -57,7 +57,8 @@ __noinline __u32 owner_of_socket(__u64 word)
         return connection->process;
     struct watched_socket *watched = bpf_map_lookup_elem(&watched_sockets, &word);
 
-    return watched && inode_of_socket(word) == watched->inode ? watched->process : 0;
+    return watched && inode_of_socket(word) == watched->inode ? watched->process
+                                                              : owner_of_young_socket(word);
 }
 
 struct socket_search {

@@ -34,7 +34,7 @@ fn connections(explanation: &Explanation) -> Option<String> {
     let all = Vec::from_iter(explanation.runs.iter().filter_map(|it| it.surroundings.connections));
     all.first()?;
     let mut text = format!(
-        "Connections: {} open, {} opened a second.",
+        "Connections: {} found open, {} opened a second.",
         of(&|it| Some(exact(it.open))),
         of(&|it| Some(rate(it.opened_per_second)))
     );
