@@ -73,6 +73,8 @@ const REQUESTS_DOMINATE: u64 = 10;
 
 /// Of the CPU time. With more that no window saw, the count would be too low.
 const MOST_UNSEEN: f64 = 0.1;
+/// With less, the part that windows saw cannot stand for the whole.
+const LEAST_SEEN: f64 = 0.5;
 
 /// What a cost is divided by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display)]
@@ -99,10 +101,26 @@ pub struct Operations {
 }
 
 pub const NONE_NAMED: &str = "no syscall or opcode named by --per succeeded";
+const UNSEEN: Operations = Operations {
+    count: None,
+    unit: Unit::Operation,
+    caveat: Some(
+        "operations are unknown: it ran between the windows of tracing, which --exact avoids",
+    ),
+};
 
 impl Operations {
     /// With names in `per`, an operation is a success of one of those syscalls or opcodes.
     pub fn of(process: &Process, snapshot: &Snapshot, per: &[Text]) -> Self {
+        if unseen_share(process) > MOST_UNSEEN {
+            UNSEEN
+        } else {
+            Self::seen_in(process, snapshot, per)
+        }
+    }
+
+    /// The same, for a caller that leaves out the CPU time whose operations no window saw.
+    pub fn seen_in(process: &Process, snapshot: &Snapshot, per: &[Text]) -> Self {
         let (by_ring, by_syscall) = (by_ring(process, per), by_syscall(process, per));
         let count = by_ring.saturating_add(by_syscall);
         let known = |count, unit, caveat| Self { count: Some(count), unit, caveat };
@@ -112,11 +130,8 @@ impl Operations {
         let sees_syscalls = snapshot.has("syscalls");
         let requests = other_requests(process);
         let is_named = !per.is_empty();
-        let cpu = |time: fn(&Cpu) -> Nanos| process.cpu.iter().map(time).sum::<Nanos>().0;
-        if share(cpu(|row| row.unseen_seconds), cpu(|row| row.seconds)) > MOST_UNSEEN {
-            unknown(
-                "operations are unknown: it ran between the windows of tracing, which --exact avoids",
-            )
+        if unseen_share(process) > 1.0 - LEAST_SEEN {
+            UNSEEN
         } else if is_named && count > 0 {
             known(count, Unit::Operation, None)
         } else if !sees_ring {
@@ -146,6 +161,12 @@ impl Operations {
     pub fn compares_with(&self, other: &Self) -> bool {
         self.unit == other.unit && self.count > Some(0) && other.count > Some(0)
     }
+}
+
+/// Of the CPU time.
+pub fn unseen_share(ledger: &Ledger) -> f64 {
+    let cpu = |time: fn(&Cpu) -> Nanos| ledger.cpu.iter().map(time).sum::<Nanos>().0;
+    share(cpu(|row| row.unseen_seconds), cpu(|row| row.seconds))
 }
 
 pub fn by_ring(ledger: &Ledger, per: &[Text]) -> u64 {

@@ -11,6 +11,7 @@ use super::run::Run;
 use super::uncertainty::Costs;
 use crate::format;
 use crate::measures::Unit;
+use crate::measures::operation::unseen_share;
 use crate::snapshot::{Activity, Nanos, Severity};
 
 /// Loads that differ by this factor batch differently.
@@ -20,7 +21,7 @@ const UNLIKE_SIZES: f64 = 1.25;
 const MOST_UNNAMED: f64 = 0.05;
 const MOSTLY_TRACED: f64 = 0.9;
 const NOTABLE_DRIFT: f64 = 0.03;
-const LEAST_UNCHARGED: f64 = 0.01;
+const WORTH_A_NOTE: f64 = 0.01;
 
 /// On how the runs were timed against each other, and what would give a tighter answer.
 pub fn on_timing(pairs: &[Pair]) -> Vec<String> {
@@ -104,6 +105,11 @@ pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
                 (error > 0.05).then(|| "most of the time".into())
             },
         ),
+        each("No window saw the work of {}, so its operations are not counted.", &|costs| {
+            let share = unseen_share(&costs.run.total);
+            (share >= WORTH_A_NOTE).then(|| format!("{} of the CPU time", format::percent(share)))
+        })
+        .filter(|_| counted && basis.unit == Unit::Operation),
         runs().find_map(|run| run.period.why_one_window()).map(String::from),
         runs().find(|run| !has_activities(run)).map(|Run { name, period, .. }| {
             format!(
@@ -127,7 +133,7 @@ pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
             let rows = costs.run.total.activities.iter();
             let seconds = rows.map(|row| row.uncharged_seconds).sum::<Nanos>().seconds();
             let share = seconds / costs.units / costs.of(&|_| true);
-            (share >= LEAST_UNCHARGED).then(|| format::percent(share))
+            (share >= WORTH_A_NOTE).then(|| format::percent(share))
         }),
         each("No activity is known for {}.", &|costs| {
             let unnamed = costs.of(&|one| matches!(one, Activity::Other | Activity::Unsampled));

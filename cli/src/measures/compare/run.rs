@@ -65,7 +65,7 @@ impl Run {
         });
         Self {
             name: String::new(),
-            operations: Operations::of(&total, sum, per),
+            operations: Operations::seen_in(&total, sum, per),
             requests: None,
             is_per_named_call: !per.is_empty(),
             processes: 1,
@@ -87,7 +87,7 @@ impl Run {
         period.findings.retain(|finding| processes.iter().any(|one| one.pid == finding.pid));
         Self {
             name: String::new(),
-            operations: Operations::of(&total, &period, &series.per),
+            operations: Operations::seen_in(&total, &period, &series.per),
             requests: None,
             is_per_named_call: !series.per.is_empty(),
             processes: processes.len(),

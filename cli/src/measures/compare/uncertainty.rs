@@ -8,6 +8,7 @@ use super::interval::student;
 use super::parts::{self, Detail, Parts};
 use super::run::Run;
 use super::series::Step;
+use crate::measures::operation::unseen_share;
 use crate::measures::{Unit, share, total};
 use crate::snapshot::{Activity, Cpu, Nanos};
 
@@ -43,10 +44,14 @@ impl<'a> Costs<'a> {
     pub fn new(run: &'a Run, basis: &Basis, detail: Detail) -> Self {
         let units = basis.units(run);
         let parts = parts::seconds(&run.total, detail).map(|seconds| seconds / units);
-        let counts_operations = basis.unit != Unit::Second && run.requests.is_none();
+        let counts_operations =
+            !matches!(basis.unit, Unit::Second | Unit::Reply) && run.requests.is_none();
         let weights = basis.weights(run);
         let costs = Self { run, units, parts, detail, counts_operations, weights };
-        Self { parts: costs.of_quiet_steps().unwrap_or(parts), ..costs }
+        // Time in which operations went uncounted is no part of the cost of the others.
+        let lacks = counts_operations && basis.unit == Unit::Operation;
+        let seen = if lacks { 1.0 - unseen_share(&run.total) } else { 1.0 };
+        Self { parts: costs.of_quiet_steps().unwrap_or(parts).map(|part| part * seen), ..costs }
     }
 
     /// Cheap probes stay on for whole steps. The work of those is priced as that of the others, and
@@ -98,8 +103,7 @@ impl<'a> Costs<'a> {
             0 => 1.0 - self.run.period.coverage().unwrap_or(1.0),
             quiet => share(quiet, cpu(|row| row.seconds)),
         };
-        let unseen = share(cpu(|row| row.unseen_seconds), cpu(|row| row.seconds));
-        let error = ESTIMATE_ERROR * (untraced - metered).max(0.0) + unseen;
+        let error = ESTIMATE_ERROR * (untraced - metered).max(0.0);
         if self.counts_operations { error * self.of(chosen) } else { 0.0 }
     }
 

@@ -193,6 +193,23 @@ fn steps_that_were_traced_throughout_do_not_set_the_cost() {
     assert!((run.activities[&Tracing] - 1.35e-6).abs() < 1e-15);
 }
 
+#[test]
+fn time_that_no_window_saw_is_left_out_unless_it_is_most() {
+    fn unseen(process: &mut Process, times: u64) {
+        let seconds = Nanos(process.cpu[0].seconds.0 * times / 4);
+        process.cpu.add(Cpu { seconds, unseen_seconds: seconds, ..Cpu::default() });
+        let rows = process
+            .activities
+            .iter()
+            .map(|row| Activities { seconds: Nanos(row.seconds.0 * times / 4), ..row.clone() });
+        Vec::from_iter(rows).into_iter().for_each(|row| process.activities.add(row));
+    }
+    let some = explain(&[Server { more: |it| unseen(it, 1), ..server() }]);
+    assert!((some.runs[0].cost.seconds - 8e-6).abs() < 1e-12 && some.notes[0].contains("20%"));
+    let most = explain(&[Server { more: |it| unseen(it, 8), ..server() }]);
+    assert!(most.no_verdict.unwrap().contains("--exact"));
+}
+
 fn go_quiet(process: &mut Process) {
     let seconds = process.cpu[0].seconds;
     process.cpu.add(Cpu { quiet_seconds: seconds, metered_seconds: seconds, ..Cpu::default() });
