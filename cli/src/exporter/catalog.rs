@@ -189,7 +189,8 @@ mod tests {
     fn every_table_is_exported_under_names_of_its_own() {
         let mut names = BTreeSet::new();
         for layout in LAYOUTS.iter() {
-            assert!(!layout.families.is_empty(), "{} has no metric", layout.table);
+            let is_left_out = UNEXPORTED.contains(&layout.table);
+            assert_eq!(layout.families.is_empty(), is_left_out, "{}", layout.table);
             for family in &layout.families {
                 // OpenMetrics names a counter's family without its suffix.
                 let name = family.name.trim_end_matches("_total");

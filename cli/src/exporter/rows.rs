@@ -61,7 +61,8 @@ impl Rows {
     }
 
     pub fn iter(&self, layout: &Layout) -> impl Iterator<Item = (&Labels, &[f64])> {
-        self.keys.iter().zip(self.cells.chunks_exact(layout.width))
+        // A table that is not exported has no cells.
+        self.keys.iter().zip(self.cells.chunks_exact(layout.width.max(1)))
     }
 
     fn cells_for(&mut self, layout: &Layout, key: &Labels) -> &mut [f64] {
