@@ -217,7 +217,7 @@ def play_all():
 
 
 def answer_late_forever(delay):
-    """Keeps a CPU busy with syscalls, while replies that each took `delay` end all the time."""
+    """Replies that each took `delay` end all the time."""
     scene, owed = Scene(), collections.deque()
     for _ in range(200):
         scene.connect()
@@ -226,8 +226,7 @@ def answer_late_forever(delay):
         time.sleep(delay / 200)
     while True:
         due, scene.client, scene.server = owed.popleft()
-        while time.monotonic() < due:
-            os.getppid()
+        time.sleep(max(due - time.monotonic(), 0))
         scene.answer()
         scene.ask()
         owed.append((time.monotonic() + delay, scene.client, scene.server))

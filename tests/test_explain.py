@@ -109,7 +109,7 @@ def test_the_changes_add_up_and_the_verdict_leaves_tracing_out(twins):
 def test_the_text_is_short_and_names_the_events(twins):
     text = run("explain", twins, *PER).stdout
     lines = text.splitlines()
-    assert len(lines) <= 40 and "CPU per operation" in lines[0]
+    assert len(lines) <= 40 and "CPU per operation" in " ".join(lines[: lines.index("")])
     assert "syscalls 2." in text and "left out of the verdict" in text and "both pay" in text
 
 

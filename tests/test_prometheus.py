@@ -87,6 +87,7 @@ def fleet(tmp_path_factory, disk):
             f'uringtop_findings{{comm="{TENANT}"}}',
             f'uringtop_completions_latency_seconds_count{{comm="{TENANT}"}}',
             f'uringtop_waits_events_total{{pid="{valkey.pid}"}}',
+            f'uringtop_slow_seconds_total{{pid="{valkey.pid}"}}',
             f'uringtop_replies_time_seconds_count{{pid="{valkey.pid}"}}',
         ):
             prometheus.wait_for_value(f"max(count_over_time({ready}[10m])) >= bool 2", 1)
@@ -94,7 +95,7 @@ def fleet(tmp_path_factory, disk):
         yield prometheus
 
 
-OF_REPLIES = {"Replies", "Reply percentiles", "Traffic", "Time to reply"}
+OF_REPLIES = {"Replies", "Reply percentiles", "Traffic", "Time to reply", "Why slow"}
 
 
 def interpolate(text, choices):

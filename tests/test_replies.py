@@ -10,7 +10,7 @@ import pytest
 
 import exchanges
 from exchanges import PAUSE, REPLY, REQUEST, TIMES
-from harness import Background, Uringtop, free_port, run, stat, workload
+from harness import Background, Uringtop, free_port, known, run, stat, workload
 
 PLAY = (sys.executable, exchanges.__file__)
 PING, PONG = b"*1\r\n$4\r\nPING\r\n", b"+PONG\r\n"
@@ -150,6 +150,7 @@ def test_a_window_times_replies_that_are_longer_than_itself():
         return [row["time"] for row in rows if row["time"]["timed"]]
 
     with (
+        Background(*known("getppid", f"n={10**12}")),  # uses up the budget
         Background(*PLAY, "late", delay) as server,
         Uringtop("--json", "--budget", 1, "--interval", 0.5, "-p", server.pid) as top,
     ):

@@ -9,8 +9,9 @@ enum walk_limit {
 } EXPORT(walk_limit);
 
 struct socket_walk {
-    __u64 attached_ns; // since boot, like a task's start
-    __u64 slots;       // what the last walk cost, in empty slots
-    __u32 round;       // counts the walks
-    __u32 stride;      // a power of two: the walk looks at one descriptor in so many
+    __u64 attached_ns;         // since boot, like a task's start
+    __u64 slots;               // what the last walk cost, in empty slots
+    __u32 round;               // counts the walks
+    __u32 stride;              // a power of two: the walk looks at one descriptor in so many
+    __u32 any_without_backlog; // a connection of listen(fd, 0) has been added
 } socket_walk;

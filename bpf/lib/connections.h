@@ -53,6 +53,9 @@ static __always_inline __u32 fingerprint_of(__u64 socket)
 
 static __always_inline struct connection *connection_of(__u64 socket)
 {
+    // This spares the lookup for all but the host's accepted sockets.
+    if (!has_backlog(socket) && !socket_walk.any_without_backlog)
+        return NULL;
     struct connection *connection = bpf_map_lookup_elem(&connections, &socket);
 
     return connection && connection->fingerprint == fingerprint_of(socket) ? connection : NULL;
@@ -71,6 +74,8 @@ __noinline int add_connection(__u64 socket, __u32 process, bool may_be_old)
     }
     if (present && present->fingerprint == new.fingerprint)
         return 0;
+    if (!has_backlog(socket))
+        socket_walk.any_without_backlog = true;
     long error = bpf_map_update_elem(&connections, &socket, &new, present ? BPF_ANY : BPF_NOEXIST);
 
     if (!may_be_old && !error)

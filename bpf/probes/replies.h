@@ -107,19 +107,19 @@ static __always_inline void note_request_read(__u64 socket, __u32 read_seq, stru
 // than itself.
 __noinline __u64 arrival_before_window(__u64 socket, __u32 bytes)
 {
-    if (!TCP(socket, data_segs_in))
+    __u32 received = TCP(socket, rcv_nxt);
+
+    // This is where the peer's stream stood when it last acknowledged something.
+    if (TCP(socket, snd_wl1) == received || !TCP(socket, data_segs_in))
         return NO_REQUEST;
-    if (TCP(socket, copied_seq) != TCP(socket, rcv_nxt) || TCP(socket, packets_out))
+    if (TCP(socket, copied_seq) != received || TCP(socket, packets_out))
         return CANNOT_TELL;
     // That stamp is of the last acknowledgement, and is renewed only after this send.
-    if (acks_with_requests(socket) && bytes_sent(socket) > bytes)
-        return last_arrival_ns(socket, TCP(socket, delivered_mstamp));
-    __u64 latest = last_arrival_ns(socket, 0), last_send = TCP(socket, first_tx_mstamp) * 1000;
+    bool has_stamp = acks_with_requests(socket) && bytes_sent(socket) > bytes;
+    __u64 arrived = last_arrival_ns(socket, has_stamp ? TCP(socket, delivered_mstamp) : 0);
 
-    if (bytes_sent(socket) == bytes || latest > last_send + 2 * options.tick_ns)
-        return latest < shared.window_opened_ns || !options.has_budget ? latest
-                                                                       : shared.window_opened_ns;
-    return latest < last_send ? NO_REQUEST : CANNOT_TELL;
+    return options.has_budget && arrived > shared.window_opened_ns ? shared.window_opened_ns
+                                                                   : arrived;
 }
 
 static __always_inline void count_reply(void *context, struct connection *connection, __u64 socket)
@@ -141,7 +141,8 @@ static __always_inline void count_reply(void *context, struct connection *connec
 // A connection that is made and answered between two walks, and read before the window.
 static __always_inline struct connection *adopt_on_send(__u64 socket)
 {
-    if (!options.has_budget || !has_backlog(socket) || !PEEK(struct sock, socket, sk_lock.owned))
+    if (!options.has_budget || !has_backlog(socket) || !is_tcp(socket) ||
+        !PEEK(struct sock, socket, sk_lock.owned))
         return NULL;
     struct thread *thread = current_thread();
 
@@ -160,7 +161,7 @@ int BPF_PROG(on_transmit, void *sk_buff)
         return 0;
     struct connection *connection = connection_of(socket);
 
-    if (!connection && !(is_tcp(socket) && (connection = adopt_on_send(socket))))
+    if (!connection && !(connection = adopt_on_send(socket)))
         return 0;
     __u64 header =
         PEEK(struct sk_buff, buffer, head) + PEEK(struct sk_buff, buffer, transport_header);

@@ -94,6 +94,7 @@ def summary() -> list[Panel]:
 
 def replies() -> list[Panel]:
     time = "replies_time_seconds"
+    by_cause, all_causes = (ONE.rate("slow_seconds_total", by) for by in ("cause", ""))
     return [
         breakdown(
             "Replies",
@@ -116,6 +117,14 @@ def replies() -> list[Panel]:
             "Time to reply",
             "Replies per second, by the time since their request arrived at the socket.",
             ONE.rate(f"{time}_bucket", "le"),
+        ),
+        graph(
+            "Why slow",
+            "What the slowest 1% of replies waited for. `uringtop explain` on the host says where.",
+            SHARE,
+            {"{{cause}}": f"{by_cause} / on () group_left ({all_causes} > 0)"},
+            stacked=True,
+            span=12,
         ),
     ]
 

@@ -1,6 +1,5 @@
 //! The words and the table for a verdict on requests and their latency.
 
-use super::explanation::TimeUnit;
 use super::verdict::{in_percent, plural};
 use crate::format::{self, UNAVAILABLE};
 use crate::measures::compare::{Explanation, Profile, Relative, ReplyFigures, Verdict};
@@ -19,14 +18,11 @@ pub fn alone(name: &str, replies: &ReplyFigures) -> String {
     format!("{name} sends {rate} replies a second{}.", String::from_iter(times))
 }
 
-/// A verdict on p99, as a clause. `whose` is a possessive.
-pub fn tail(whose: &str, p99: Relative) -> String {
+/// A verdict on p99 as a clause, if it shows a difference. `whose` is a possessive.
+pub fn tail(whose: &str, p99: Relative) -> Option<String> {
     let (size, range) = (p99.percent().split_off(1), in_percent(p99));
-    match (p99.excludes_zero(), p99.change > 0.0) {
-        (true, true) => format!("{whose} slowest 1% take {size} longer ({range})"),
-        (true, false) => format!("{whose} slowest 1% take {size} less time ({range})"),
-        _ => format!("{whose} slowest 1% cannot be told apart ({}, {range})", p99.percent()),
-    }
+    let way = if p99.change > 0.0 { "longer" } else { "less time" };
+    p99.excludes_zero().then(|| format!("{whose} slowest 1% take {size} {way} ({range})"))
 }
 
 /// The headings and rows of a table with a column for each run, and one for each verdict. None
@@ -36,7 +32,6 @@ pub fn side_by_side(explanation: &Explanation) -> Option<(Vec<String>, Vec<Vec<S
     if verdicts.is_empty() || runs.iter().any(|run| run.replies.is_none()) {
         return None;
     }
-    let time = TimeUnit::for_runs(runs);
     let row = |name: String,
                level: &dyn Fn(&Profile) -> String,
                change: fn(&Verdict) -> Option<Relative>| {
@@ -54,7 +49,7 @@ pub fn side_by_side(explanation: &Explanation) -> Option<(Vec<String>, Vec<Vec<S
         let level = change.zip(rate(&runs[0])).map(|(it, first)| first * (1.0 + it.change));
         level.or(rate(run)).map_or(UNAVAILABLE.into(), format::short)
     };
-    let cost = |run: &Profile| format!("{} {}", time.plain(run.cost.seconds), time.name);
+    let cost = |run: &Profile| latency(Some(run.cost.seconds));
     let rows = vec![
         row(format!("{}/s", plural(unit)), &rate, |verdict| verdict.throughput),
         row("p50".into(), &|run| latency(run.replies.as_ref().and_then(|it| it.p50)), |it| it.p50),

@@ -45,7 +45,7 @@ pub fn verdicts(explanation: &Explanation, quote: &dyn Fn(&str) -> String) -> Ve
             }
         });
         let is_subject = verdict.throughput.is_some_and(Relative::excludes_zero);
-        let tail = |whose: &str| verdict.p99.map(|p99| replies::tail(whose, p99));
+        let tail = |whose: &str| verdict.p99.and_then(|p99| replies::tail(whose, p99));
         sentences.extend(match (speed, tail("its"), tail(&format!("{name}'s"))) {
             (Some(speed), Some(tail), _) if is_subject => Some(format!("{speed}, and {tail}.")),
             (Some(speed), _, Some(tail)) => Some(format!("{speed}. As for latency, {tail}.")),

@@ -235,13 +235,15 @@ impl Game<'_> {
     fn time_replies(&mut self) -> Result<()> {
         let limits = self.limits(true);
         let left = self.seconds_left().unwrap_or(f64::MAX);
-        let mut allowed = match limits.is_empty() {
+        let allowed = match limits.is_empty() {
             true => self.plan.timed_seconds.min(left / 4.0),
-            false => left * 0.7,
+            false => left * 0.6,
         };
+        let begun = Instant::now();
         for round in 1.. {
             let players = self.players(Kind::Timed, usize::MAX);
-            let fits = self.round_seconds * if round == 1 { 2.0 } else { 1.0 } < allowed;
+            let needed = self.round_seconds * if round == 1 { 2.0 } else { 1.0 };
+            let fits = begun.elapsed().as_secs_f64() + needed < allowed;
             let is_enough = self.rounds.is_timed_enough(self.plan.precision, &limits);
             let has_replies = |turn: &Turn| turn.timed && !turn.figures.is_empty();
             let is_futile = round > 1 && !self.rounds.turns.iter().any(has_replies);
@@ -250,7 +252,6 @@ impl Game<'_> {
             }
             self.progress.begin(&format!("timing replies, round {round}"));
             self.round(players, round, Kind::Timed)?;
-            allowed -= self.round_seconds;
         }
         Ok(())
     }
