@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import itertools
 import json
 import os
 import resource
@@ -10,27 +11,25 @@ import socket
 import statistics
 import subprocess
 import sys
-import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from overhead.loads import TOOLS
 from programs import BUILD, URINGTOP, cpu_seconds, running, wait_for
 
-REQUESTS = int(os.environ.get("REQUESTS", "200000"))
+REQUESTS = int(os.environ.get("REQUESTS", "100000"))
 CONNECTIONS = int(os.environ.get("CONNECTIONS", "100000"))
 ROUNDS = int(os.environ.get("ROUNDS", "15"))
-PORT = 17431
 RESP = BUILD / "workloads/resp"
-VALKEY = (TOOLS / "valkey-server", "--bind", "127.0.0.1", "--port", PORT, "--save", "")
+VALKEY = (TOOLS / "valkey-server", "--bind", "127.0.0.1", "--save", "", "--port", "{port}")
 # Work is planted in `resp`, so that the server's time outweighs the client's.
 SERVERS = {
-    "resp on epoll": (RESP, "serve", "epoll", PORT, "work=20000"),
-    "resp on io_uring": (RESP, "serve", "uring", PORT, "work=20000"),
+    "resp on epoll": (RESP, "serve", "epoll", "{port}", "work=100000"),
+    "resp on io_uring": (RESP, "serve", "uring", "{port}", "work=100000"),
     "Valkey with stalls": (*VALKEY, "--enable-debug-command", "local"),
 }
 MODES = {"exact": ("--probes", "replies"), "budget": ("--budget", 1)}
-PING = b"*1\r\n$4\r\nPING\r\n"
 
 
 def quantile(histogram: dict[str, Any], share: float) -> float:
@@ -45,10 +44,14 @@ def quantile(histogram: dict[str, Any], share: float) -> float:
 
 
 @contextlib.contextmanager
-def serving(*command: object) -> Iterator[int]:
-    with running("taskset", "-c", "0", *command) as server:
+def serving(*command: object) -> Iterator[tuple[int, int]]:
+    """Gives its process and its port."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    words = (port if word == "{port}" else word for word in command)
+    with running("taskset", "-c", "0", *words) as server:
         wait_for(server, "listening" if command[0] == RESP else "Ready to accept", on_stdout=True)
-        yield server.pid
+        yield server.pid, port
 
 
 @contextlib.contextmanager
@@ -56,23 +59,24 @@ def measuring(pid: int, *options: object) -> Iterator[dict[str, Any]]:
     """Gives a dictionary that holds the Snapshot once the block has ended."""
     with running(URINGTOP, "stat", "--json", *options, "-p", pid) as top:
         wait_for(top, "measuring")
-        snapshot = {"collector": top.pid}
+        snapshot: dict[str, Any] = {}
         yield snapshot
         top.send_signal(signal.SIGINT)
         snapshot |= json.loads(top.communicate()[0])
 
 
 def accuracy() -> None:
-    client = (TOOLS / "valkey-benchmark", "-p", PORT, "-t", "get", "-n", REQUESTS, "--csv")
-    stalls = (TOOLS / "valkey-cli", "-p", PORT, "-r", -1, "-i", 0.02, "debug", "sleep", 0.008)
+    client = (TOOLS / "valkey-benchmark", "-t", "get", "-n", REQUESTS, "--csv")
+    stalls = ("-r", -1, "-i", 0.02, "debug", "sleep", 0.008)
     for name, command in SERVERS.items():
         for mode, options in MODES.items():
             with contextlib.ExitStack() as stack:
-                pid = stack.enter_context(serving(*command))
+                pid, port = stack.enter_context(serving(*command))
                 if "stalls" in name:
-                    stack.enter_context(running(*stalls, stdout=subprocess.DEVNULL))
+                    cli = TOOLS / "valkey-cli", "-p", port
+                    stack.enter_context(running(*cli, *stalls, stdout=subprocess.DEVNULL))
                 snapshot = stack.enter_context(measuring(pid, *options))
-                words = ["taskset", "-c", "1", *map(str, client)]
+                words = ["taskset", "-c", "1", *map(str, client), "-p", str(port)]
                 output = subprocess.check_output(words, text=True, stderr=subprocess.DEVNULL)
             [theirs] = csv.DictReader(output.splitlines())
             [ours] = snapshot["processes"][0]["replies"]
@@ -80,7 +84,9 @@ def accuracy() -> None:
             for percent in (50, 99):
                 truth = float(theirs[f"p{percent}_latency_ms"])
                 timed = quantile(ours["time"], percent / 100) * 1e3
-                figures.append(f"p{percent} {timed:.3f} ms of {truth:.3f} ({timed / truth - 1:+.0%})")
+                figures.append(
+                    f"p{percent} {timed:.3f} ms of {truth:.3f} ({timed / truth - 1:+.0%})"
+                )
             print(f"{name}, {mode}: {', '.join(figures)}", flush=True)
 
 
@@ -94,36 +100,46 @@ def cost() -> None:
     ]
     low, added, high = statistics.quantiles(after - before for before, after in pairs)
     alone = statistics.median(before for before, _ in pairs)
-    print(f"An exchange takes {alone:.0f} ns, and {added:.0f} more ({low:.0f} to {high:.0f}) traced")
+    print(
+        f"An exchange takes {alone:.0f} ns, and {added:.0f} more ({low:.0f} to {high:.0f}) traced"
+    )
 
 
 def crowd() -> None:
     """What an interval costs the collector, with so many connections that have each asked once."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    count, seconds = min(CONNECTIONS, most - 100), 10
-    server = (*VALKEY, "--maxclients", count + 10, "--tcp-backlog", 4096)
-    with serving(*server) as pid, contextlib.ExitStack() as stack:
-        with measuring(pid, "--probes", "replies") as snapshot:
+    each = min(CONNECTIONS, 10_000, most - 100)
+    with contextlib.ExitStack() as stack:
+        start = stack.enter_context
+        servers = (serving(RESP, "serve", "epoll", "{port}") for _ in range(CONNECTIONS // each))
+        pids, ports = zip(*map(start, servers), strict=True)
+        top = start(running(URINGTOP, "--json", "--exact", "--probes", "replies", "-p", *pids))
+        intervals = map(json.loads, top.stdout or ())
+        totals: Counter[str] = Counter()
 
-            def collector_time() -> float:
-                before = cpu_seconds(snapshot["collector"])
-                time.sleep(seconds)
-                return (cpu_seconds(snapshot["collector"]) - before) / seconds * 1e3
+        def collector_time(seconds: int) -> float:
+            before = cpu_seconds(top.pid)
+            for interval in itertools.islice(intervals, seconds):
+                totals["lost"] += interval["lost"]["connections"]
+                for row in (row for one in interval["processes"] for row in one["replies"]):
+                    totals.update(replies=row["count"], bytes=row["bytes_out"])
+            return (cpu_seconds(top.pid) - before) / seconds * 1e3
 
-            idle = collector_time()
-            for number in range(count):
-                source = f"127.0.1.{number % 200 + 1}", 0
-                connection = socket.create_connection(("127.0.0.1", PORT), source_address=source)
-                stack.enter_context(connection).sendall(PING)
-                connection.recv(16)
-            crowded = collector_time()
-        [row] = snapshot["processes"][0]["replies"]
-        print(
-            f"{count:,} connections: {row['count']:,} replies, {row['bytes_in'] // len(PING):,} by "
-            f"their bytes, {snapshot['lost']['connections']} lost; the collector takes "
-            f"{crowded:.1f} ms a second, and {idle:.1f} with none"
-        )
+        collector_time(1)
+        idle = collector_time(4)
+        for port in ports:
+            # At one request a second, its second round is hours away.
+            start(running(RESP, "load", port, each, 0, 1))
+        while totals["replies"] < 0.99 * each * len(ports) and not totals["lost"]:
+            collector_time(1)
+        collector_time(8)
+        crowded = collector_time(32)
+    print(
+        f"{each * len(ports):,} connections: {totals['replies']:,} replies, "
+        f"{totals['bytes'] // len('+OK..'):,} by their bytes, {totals['lost']} lost; the collector "
+        f"takes {crowded:.1f} ms a second, and {idle:.1f} with none"
+    )
 
 
 if __name__ == "__main__":

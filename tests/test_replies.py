@@ -161,4 +161,6 @@ def test_a_window_times_replies_that_are_longer_than_itself():
 
 def test_stat_prints_the_table():
     page = run("stat", "--", workload("exchange"), "syscalls", 1500)
-    assert re.search(r"Replies\n +PORT +COUNT .*P50 +P99.*\n +\d+ +1,\d\d\d ", page.stdout + page.stderr)
+    assert re.search(
+        r"Replies\n +PORT +COUNT .*P50 +P99.*\n +\d+ +1,\d\d\d ", page.stdout + page.stderr
+    )
