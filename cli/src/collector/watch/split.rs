@@ -4,6 +4,7 @@
 use super::history::History;
 use super::place::{DISK, Place, is_sending};
 use crate::collector::names::syscalls;
+use crate::collector::sampler::PERIOD;
 use crate::collector::skeleton::types::{
     look, pose, pose_flag, run_state, sampled_reply, stay, syscall_kind,
 };
@@ -20,6 +21,7 @@ const USUAL_QUANTILE: f64 = 0.25;
 const BURST: f64 = 8.0;
 /// Without steps, a run is ordinary work if this share of the looks at it saw the loop serve.
 const SERVING_LOOKS: f64 = 0.25;
+const MISSED_TICKS: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Piece {
@@ -175,7 +177,8 @@ impl Split {
         for (look, ns) in thread.covering(from, to) {
             match run_state(look.pose.state.into()) {
                 run_state::STATE_RUNNING => {
-                    self.running_ns += ns;
+                    let stolen = self.add_theft(ns);
+                    self.running_ns += ns - stolen;
                     self.note_run(thread, look);
                 }
                 run_state::STATE_ASLEEP => self.add_sleep(&look.pose, &[], ns, awaited),
@@ -185,9 +188,20 @@ impl Split {
     }
 
     fn add_run(&mut self, thread: &History, from: u64, to: u64) {
-        self.running_ns += to - from;
+        let runs = thread.covering(from, to).filter(|it| it.0.pose.is(run_state::STATE_RUNNING));
+        let stolen: u64 = runs.map(|(_, ns)| self.add_theft(ns)).sum();
+        self.running_ns += to - from - stolen;
         let looks = thread.within(from, to).filter(|look| look.pose.is(run_state::STATE_RUNNING));
         looks.for_each(|look| self.note_run(thread, look));
+    }
+
+    /// For the time from one look at a running thread to the next. The sampler misses ticks only
+    /// while the whole CPU stands still. Returns how long that was.
+    fn add_theft(&mut self, ns: u64) -> u64 {
+        let period = PERIOD.as_nanos() as u64;
+        let stolen = if ns > MISSED_TICKS * period { ns - period } else { 0 };
+        self.add(Holdup::Runqueue, Place::named("the hypervisor"), stolen);
+        stolen
     }
 
     fn note_run(&mut self, thread: &History, look: &look) {

@@ -203,3 +203,11 @@ fn a_connection_is_starved_only_if_most_of_its_replies_are_bad() {
     assert_eq!(starved(1), [(1, 8)]);
     assert!(starved(100).is_empty());
 }
+
+#[test]
+fn a_run_in_which_the_clock_missed_its_ticks_is_not_the_programs() {
+    let mut scene = Scene::new();
+    scene.look(running(0), 106 * MS);
+    scene.watcher.replies.push(scene.reply(106 * MS, 9));
+    assert_eq!(scene.causes()[0], "99% waiting for a CPU, behind the hypervisor");
+}
