@@ -106,7 +106,7 @@ def test_valkey_is_estimated_and_raises_no_warning(valkey):
 def test_requests_across_an_edge_are_neither_leaked_nor_stuck(fio):
     snapshot = stat(*BUDGET, "--", *fio(iodepth=32, time_based=1, runtime=5))
     process, reads = snapshot.process(comm="fio"), json.loads(snapshot.output)["jobs"][0]["read"]
-    assert snapshot["estimated"] and "--exact" in snapshot["unavailable"]["pending"]
+    assert snapshot["estimated"] and "--exact" in snapshot["unavailable"]["rings.in_flight"]
     for table in ("requests", "completions"):
         assert process.total(table, op="read") == pytest.approx(reads["total_ios"], rel=0.02), (
             process.rows(table)
@@ -233,7 +233,7 @@ def test_a_killed_uringtop_leaves_no_process():
 def test_a_gate_names_the_rules_that_windows_cannot_judge():
     need_root()
     result = run("stat", *BUDGET, "--fail-on", "warn", "--", *known(f"getppid n={CALLS}"))
-    assert all(rule in result.stderr for rule in ("stuck-requests", "loop-stall", "uring-refused"))
+    assert all(rule in result.stderr for rule in ("pile-up", "slow-submit", "uring-refused"))
 
 
 @pytest.mark.parametrize("value", ["0", "0.1", "101", "nan", "lots"])

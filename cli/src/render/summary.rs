@@ -156,8 +156,7 @@ pub fn estimates(snapshot: &Snapshot) -> Option<String> {
     let coverage = format::percent(snapshot.coverage()?);
     let tables = Vec::from_iter(snapshot.estimated.keys().map(Text::as_str)).join(", ");
     Some(format!(
-        "Estimated (~): {tables}, from windows that cover {coverage} of the time. Latencies leave \
-         out what outlasts a window, and so lean short.{}",
+        "Estimated (~): {tables}, from windows that cover {coverage} of the time.{}",
         snapshot.why_one_window().map(|why| format!(" {why}")).unwrap_or_default()
     ))
 }
