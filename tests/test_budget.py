@@ -233,7 +233,7 @@ def test_a_killed_uringtop_leaves_no_process():
 def test_a_gate_names_the_rules_that_windows_cannot_judge():
     need_root()
     result = run("stat", *BUDGET, "--fail-on", "warn", "--", *known(f"getppid n={CALLS}"))
-    assert all(rule in result.stderr for rule in ("pile-up", "slow-submit", "uring-refused"))
+    assert all(rule in result.stderr for rule in ("stuck-requests", "slow-submit", "uring-refused"))
 
 
 @pytest.mark.parametrize("value", ["0", "0.1", "101", "nan", "lots"])
