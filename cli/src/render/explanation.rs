@@ -80,6 +80,7 @@ fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cuts: usize
     let figures = figures.filter(fits).or(took_turns.then(|| headline(explanation)));
     blocks.extend(figures.map(|lines| until(3, lines)));
     blocks.push(until(3, prose(super::limit::limits(explanation))));
+    blocks.push(until(3, prose(super::slow::lines(explanation))));
     if first.has_shares && rows > 0 {
         blocks.extend(later.is_empty().then(|| shares(explanation, first, rows)));
         blocks.extend(later.is_empty().then(|| functions(explanation, first, rows / 3)));

@@ -9,6 +9,7 @@ pub mod grid;
 mod limit;
 pub mod processes;
 pub mod replies;
+mod slow;
 mod summary;
 mod surroundings;
 pub mod tables;

@@ -126,7 +126,6 @@ impl Code {
     }
 
     /// What the probes asked for with `send_caller`, each with its label.
-    #[allow(dead_code)]
     pub fn take_callers(&self) -> Vec<(u64, Caller)> {
         std::mem::take(&mut self.reader.borrow_mut().callers)
     }
