@@ -39,7 +39,7 @@ class Trace:
         self.tracks = defaultdict(list)
         for piece in self.slices:
             assert 0 <= piece.start <= piece.end
-            if piece.category not in ("request", "pending"):
+            if piece.category not in ("request", "pending", "reply"):
                 assert piece.tid in self.threads
                 self.tracks[piece.tid].append(piece)
         for track in self.tracks.values():
@@ -48,6 +48,7 @@ class Trace:
         assert all(ends["s"]["ts"] <= ends["f"]["ts"] for ends in self._arrow_ends.values())
         written = Counter(piece.category for piece in self.slices)
         categories = {"requests": "request", "syscalls": "syscall", "wakeups": "wake"}
+        categories["replies"] = "reply"
         for count, total in self.other["written"].items():
             assert written[categories.get(count, count)] == total
 

@@ -20,7 +20,7 @@ PLANTS = {
     "cpu": ("cpu", "rehash_table", LONG),
     "blocked": ("blocked", "clock_nanosleep in flush_journal", LONG),
     "queue": ("queue", None, ("work_us=500", "pause_us=20000", "every_ms=250")),
-    "burst": ("queue", "a burst on one other connection", ("work_us=100", *LONG)),
+    "burst": ("queue", "a burst on one other connection", ("work_us=500", "plant_ms=80", "every_ms=400")),
     "runqueue": ("runqueue", "rival", LONG),
     "helper": ("waiting", "thread helper", (*LONG, "pause_us=40000")),
     "timeout": ("waiting", "the timeout of {call}", (*LONG, "pause_us=20000")),
@@ -69,7 +69,7 @@ def test_a_quota_is_named_by_its_cgroup():
         options = ("work_us=2000", "pause_us=0", f"join={procs}")
         server = stat("--", *victims("none", "uring", *options)).process(comm="victims")
     assert largest(times(server), but="runqueue") == "throttled"
-    assert largest(times(server, "throttled")).endswith(procs.split("/")[-2])
+    assert largest(times(server, "throttled"), but="").endswith(procs.split("/")[-2])
 
 
 @pytest.mark.alone

@@ -11,6 +11,7 @@ enum watch_record {
     WATCH_LOOK = 1,
     WATCH_REPLY,
     WATCH_HELD_REQUEST,
+    WATCH_QUOTA,
 } EXPORT(watch_record);
 
 enum run_state {
@@ -106,4 +107,16 @@ struct held_request {
     __u16 unused;
     __u32 pid;
     __u64 ns;
+    __u64 request;
 } EXPORT(held_request);
+
+// The cgroup whose quota throttles a thread. On cgroup v1 it need not be the one that the process
+// is listed under.
+struct quota_name {
+    __u8 kind;
+    __u8 watch;
+    __u16 length;
+    __u32 pid;
+    __u32 tid;
+    __u8 names[CGROUP_BYTES + NAME_BYTES]; // from the leaf up, each ending in a zero
+} EXPORT(quota_name);

@@ -12,7 +12,8 @@
 
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
-    return !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) && !task->in_execve;
+    return !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) &&
+           !BPF_CORE_READ_BITFIELD(task, in_execve);
 }
 
 // Whole chunks are copied, since one that is aligned lies in one page.

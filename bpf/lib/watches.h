@@ -18,6 +18,7 @@ struct watch {
 
     // The last look.
     __u64 looked_ns, changed_ns, mark, site;
+    __u64 quota; // the group whose name the collector was told
     __u32 switches;
     __u8 state;
     __u8 flags;
@@ -115,6 +116,7 @@ __noinline __u32 claim_watch(__u64 task, __u32 role)
     watch->role = role;
     watch->loop = watch->read_last = watch->steps = watch->repeats = watch->epoch = 0;
     watch->switches = ~0U;
+    watch->quota = watch->state = 0;
     for (int stay = 0; stay < STAYS; stay++)
         watch->stays[stay].back_ns = 0;
     // Looks begin with this.

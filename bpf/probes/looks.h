@@ -17,6 +17,7 @@
 // A thread that has run this many ticks with no change in its loop has its connections searched.
 #define SUSPECT_AFTER_LOOKS 24
 #define LOOK_GAP_NS 1100000
+#define MAX_QUOTA_DEPTH 8
 #define NAMED_LOOKS 8
 #define LOOKS_OF_A_NAME 4
 
@@ -109,6 +110,65 @@ __noinline int send_look(__u32 index, __u32 state, __u32 syscall, __u64 now)
     return 0;
 }
 
+// Of the groups over the task, the one whose quota has throttled it most often.
+__noinline __u64 tightest_group(__u64 task)
+{
+    __u64 group = PEEK(struct task_struct, task, sched_task_group), tightest = group;
+    __u32 most = 0;
+
+    for (int depth = 0; has_cpu_quotas() && group && depth < MAX_QUOTA_DEPTH; depth++) {
+        __u32 throttled = PEEK(struct task_group, group, cfs_bandwidth.nr_throttled);
+
+        if (throttled > most) {
+            most = throttled;
+            tightest = group;
+        }
+        group = PEEK(struct task_group, group, parent);
+    }
+    return tightest;
+}
+
+struct quota_walk {
+    struct quota_name *record;
+    __u64 node;
+};
+
+static long write_quota_name(__u32 depth, struct quota_walk *walk)
+{
+    struct quota_name *record = walk->record;
+    __u64 name = PEEK(struct kernfs_node, walk->node, name), offset = record->length;
+
+    walk->node = parent_node(walk->node);
+    barrier_var(offset);
+    if (!walk->node || offset >= CGROUP_BYTES)
+        return 1;
+    record->length += bpf_probe_read_kernel_str(record->names + offset, NAME_BYTES, (void *)name);
+    return 0;
+}
+
+__noinline int tell_quota(__u32 index)
+{
+    struct watch *watch = watch_at(index);
+    __u64 group = tightest_group(watch->task);
+    struct quota_name *record =
+        group == watch->quota ? NULL : reserve_watch_record(sizeof(*record));
+
+    if (!record)
+        return 0;
+    __u64 cgroup = PEEK(struct task_group, group, css.cgroup);
+    struct quota_walk walk = {record, PEEK(struct cgroup, cgroup, kn)};
+
+    watch->quota = group;
+    record->kind = WATCH_QUOTA;
+    record->watch = index;
+    record->length = 0;
+    record->pid = watch->pid;
+    record->tid = watch->tid;
+    bpf_loop(MAX_CGROUP_DEPTH, write_quota_name, &walk, 0);
+    submit_watch_record(record);
+    return 0;
+}
+
 __noinline int look_from_afar(__u32 index, __u64 now)
 {
     struct watch *watch = watch_at(index);
@@ -132,6 +192,8 @@ __noinline int look_from_afar(__u32 index, __u64 now)
                            : is_throttled(task)                    ? STATE_THROTTLED
                                                                    : STATE_QUEUED;
 
+    if (has_cpu_quotas() && state == STATE_THROTTLED && watch->state != state)
+        tell_quota(index);
     return send_look(index, state, NO_SYSCALL, now);
 }
 
@@ -195,6 +257,7 @@ __noinline int tell_held_request(__u64 task, __u64 request)
         .op = PEEK(struct io_kiocb, request, opcode),
         .pid = visible_id(PEEK(struct task_struct, task, group_leader)),
         .ns = time_since_it_ran(task),
+        .request = request,
     };
     submit_watch_record(record);
     return 0;

@@ -59,7 +59,7 @@ pub fn walk(link: &Link, mut take: impl FnMut(Record)) -> Result<()> {
     }
 }
 
-fn cgroup_path(names_from_leaf: &[u8]) -> Text {
+pub fn cgroup_path(names_from_leaf: &[u8]) -> Text {
     let mut path = Vec::with_capacity(names_from_leaf.len() + 1);
     for name in names_from_leaf.rsplit(|&byte| byte == 0).filter(|name| !name.is_empty()) {
         path.push(b'/');

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::place::Place;
 use crate::collector::names::{nth, syscalls};
 use crate::collector::skeleton::types::{look, pose, pose_flag, run_state};
 use crate::snapshot::{Histogram, Reason};
@@ -19,6 +20,8 @@ pub struct History {
     pub looks: VecDeque<look>,
     /// The CPU time of one step, by reply.
     pub step_times: Histogram,
+    /// The cgroup whose quota last throttled it.
+    pub quota: Place,
     /// The last call that it slept in, of those that the kernel resumes under another name.
     resumable: Option<u16>,
 }

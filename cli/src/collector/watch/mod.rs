@@ -17,9 +17,10 @@ use rustc_hash::FxHashMap;
 
 use super::Collector;
 use super::names::Names;
+use super::read::records::cgroup_path;
 use super::read::shared_memory::fresh;
 use super::skeleton::decode;
-use super::skeleton::types::{held_request, look, loss, sampled_reply, watch_record};
+use super::skeleton::types::{held_request, look, loss, quota_name, sampled_reply, watch_record};
 use crate::snapshot::{Call, Holdup, Nanos, Process, Role, Text};
 use history::History;
 use place::{Place, Sites};
@@ -61,9 +62,14 @@ impl Watcher {
             watch_record::WATCH_LOOK => self.note_look(decode(record)),
             watch_record::WATCH_REPLY => self.replies.push(decode(record)),
             watch_record::WATCH_HELD_REQUEST => {
-                let held_request { pid, op, ns, .. } = decode(record);
+                let held_request { pid, op, ns, request, .. } = decode(record);
                 let held = (self.names.opcode(op.into()), Nanos(ns));
-                self.gathered.entry(pid).or_default().held.push(held);
+                self.gathered.entry(pid).or_default().held.insert(request, held);
+            }
+            watch_record::WATCH_QUOTA => {
+                let quota_name { watch, pid, tid, length, names, .. } = decode(record);
+                let names = names.get(..length.into()).unwrap_or_default();
+                self.history(watch, pid, tid).quota = Place::Named(cgroup_path(names));
             }
             _ => {}
         }
@@ -178,25 +184,12 @@ impl Watcher {
             let Some(index) = processes.iter().rposition(|process| process.pid == pid) else {
                 continue;
             };
-            let quota = quota_over(&processes[index], processes);
-            gathered.fill(&mut processes[index], &self.sites, &quota, has_gaps);
+            gathered.fill(&mut processes[index], &self.sites, has_gaps);
         }
         for history in self.threads.values_mut() {
             history.step_times = history.step_times.extrapolated(0.5);
         }
     }
-}
-
-/// The cgroup over this process whose quota held back most. It may be listed with another process.
-fn quota_over(process: &Process, all: &[Process]) -> Text {
-    let own = std::path::Path::new(process.cgroup.as_str());
-    let quotas = all.iter().flat_map(|other| {
-        let cgroup = std::path::Path::new(other.cgroup.as_str());
-        let rows = other.throttling.iter();
-        rows.filter_map(|row| Some((cgroup.ancestors().nth(row.levels_up as usize)?, row.seconds)))
-    });
-    let tightest = quotas.filter(|(cgroup, _)| own.starts_with(cgroup)).max_by_key(|it| it.1);
-    tightest.map_or(own, |(cgroup, _)| cgroup).to_string_lossy().as_ref().into()
 }
 
 impl Collector {

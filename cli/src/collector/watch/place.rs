@@ -19,8 +19,6 @@ pub enum Place {
     Code(u64),
     /// What the kernel was doing for the code at that site.
     Kernel(Text, u64),
-    /// The quota that held the process back, which is known at the interval's end.
-    Quota,
 }
 
 /// The functions at the sites that the probes have named, the recent ones and those before.
@@ -54,8 +52,8 @@ impl Place {
         Self::Named(name.into())
     }
 
-    /// In words. `quota` is the cgroup for `Quota`.
-    pub fn text(&self, sites: &Sites, quota: &Text) -> Text {
+    /// In words.
+    pub fn text(&self, sites: &Sites) -> Text {
         match self {
             Self::Unknown => Text::default(),
             Self::Named(name) => name.clone(),
@@ -64,7 +62,6 @@ impl Place {
                 Some(caller) => format!("{what} in {caller}").into(),
                 None => what.clone(),
             },
-            Self::Quota => quota.clone(),
         }
     }
 

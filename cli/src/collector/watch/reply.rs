@@ -37,7 +37,7 @@ impl SlowReply {
     pub(super) fn new(reply: &sampled_reply, tid: u32, pieces: &[Piece], sites: &Sites) -> Self {
         let mut times = BTreeMap::<_, u64>::new();
         for Piece { cause, place, ns } in pieces {
-            *times.entry((*cause, place.text(sites, &Text::default()))).or_default() += ns;
+            *times.entry((*cause, place.text(sites))).or_default() += ns;
         }
         let mut causes = Vec::from_iter(times.into_iter().map(|((cause, place), ns)| ReplyCause {
             cause,

@@ -24,7 +24,8 @@ pub struct Gathered {
     /// By band, cause and place: the replies whose main cause it was, and the time of all.
     slow: BTreeMap<(u32, Holdup, Place), (u64, u64)>,
     pub stalls: Vec<Stall>,
-    pub held: Vec<(Text, Nanos)>,
+    /// By request.
+    pub held: FxHashMap<u64, (Text, Nanos)>,
     pub ports: FxHashMap<u32, Port>,
 }
 
@@ -42,14 +43,14 @@ impl Gathered {
     }
 
     /// With `has_gaps`, the hot probes were off for some of the interval.
-    pub fn fill(self, process: &mut Process, sites: &Sites, quota: &Text, has_gaps: bool) {
+    pub fn fill(self, process: &mut Process, sites: &Sites, has_gaps: bool) {
         let timed = total(process.replies.iter().map(|row| row.time.count()));
-        process.slow = self.slow_rows(sites, quota, timed);
+        process.slow = self.slow_rows(sites, timed);
         process.starved = self.ports.iter().filter_map(|(&at, port)| port.starved(at)).collect();
         for Stall { call, ns, cause, places } in self.stalls {
             let mut times = BTreeMap::<Text, u64>::new();
             for (place, ns) in places {
-                *times.entry(place.text(sites, quota)).or_default() += ns;
+                *times.entry(place.text(sites)).or_default() += ns;
             }
             let has_room = process.stalls.len() < MOST_STALL_ROWS;
             let named = times.into_iter().filter(|(place, _)| has_room && !place.is_empty());
@@ -63,18 +64,18 @@ impl Gathered {
                 process.waits.add(Waits { call, stalls, ..Waits::default() });
             }
         }
-        for (op, oldest_seconds) in self.held.iter().filter(|_| has_gaps).cloned() {
-            let count = self.held.iter().filter(|(other, _)| *other == op).count() as u64;
+        for (op, oldest_seconds) in self.held.values().filter(|_| has_gaps).cloned() {
+            let count = self.held.values().filter(|(other, _)| *other == op).count() as u64;
             process.pending.add(Pending { op, path: Path::Worker, count, oldest_seconds });
         }
     }
 
     /// Scaled to `timed` replies, so that intervals weigh by their replies and not by their windows.
-    fn slow_rows(&self, sites: &Sites, quota: &Text, timed: u64) -> Table<Slow> {
+    fn slow_rows(&self, sites: &Sites, timed: u64) -> Table<Slow> {
         let sampled = total(self.slow.values().map(|&(replies, _)| replies));
         let factor = if timed == 0 { 1.0 } else { timed as f64 / sampled.max(1) as f64 };
         let rows = Table::from_iter(self.slow.iter().map(|(key, &(replies, ns))| {
-            let (band, cause, place) = (key.0, key.1, key.2.text(sites, quota));
+            let (band, cause, place) = (key.0, key.1, key.2.text(sites));
             Slow { band, cause, place, replies, all_seconds: Nanos(ns), seconds: Nanos(0) }
         }));
         let mut rows = rows.to_vec();

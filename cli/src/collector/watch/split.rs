@@ -182,7 +182,7 @@ impl Split {
                     self.note_run(thread, look);
                 }
                 run_state::STATE_ASLEEP => self.add_sleep(&look.pose, &[], ns, awaited),
-                _ => self.add_ready(&look.pose, ns),
+                _ => self.add_ready(thread, &look.pose, ns),
             }
         }
     }
@@ -232,12 +232,12 @@ impl Split {
             poses.push(last);
         }
         let parts = divide(to.saturating_sub(from), std::iter::repeat_n(1, poses.len()));
-        parts.zip(poses).for_each(|(ns, pose)| self.add_ready(pose, ns));
+        parts.zip(poses).for_each(|(ns, pose)| self.add_ready(thread, pose, ns));
     }
 
-    fn add_ready(&mut self, pose: &pose, ns: u64) {
+    fn add_ready(&mut self, thread: &History, pose: &pose, ns: u64) {
         if pose.is(run_state::STATE_THROTTLED) {
-            self.add(Holdup::Throttled, Place::Quota, ns);
+            self.add(Holdup::Throttled, thread.quota.clone(), ns);
         } else if ns > 0 {
             self.add(Holdup::Runqueue, Place::of_rival(pose), ns);
         }
