@@ -19,7 +19,7 @@ LOAD = f"{TOY} load {{port}} 50"
 #: Any spread will do, so it stops after the fewest rounds. The limit only bounds a hang.
 BRIEF = ("--precision", 100, "--time-limit", 100)
 #: Makes the file `now` in the fifth measured round. Only two are traced.
-MIDWAY = """grep -q '"round":4' out/turns.jsonl && touch now"""
+MIDWAY = """grep -v timed out/turns.jsonl | grep -q '"round":4' && touch now"""
 NAMES = ("-n", "old", "-n", "new")
 NOBODY = 65534
 
@@ -46,7 +46,9 @@ def quiet_turns(name):
     log = Path("out/turns.jsonl")
     lines = log.read_text().split("\n")[:-1] if log.exists() else []
     turns = [turn for line in lines for turn in json.loads(line).get("turns", [])]
-    return [turn for turn in turns if turn["run"] == name and "recording" not in turn]
+    return [
+        turn for turn in turns if turn["run"] == name and not {"recording", "timed"} & turn.keys()
+    ]
 
 
 def midway(*commands, load=LOAD):

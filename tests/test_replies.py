@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import shlex
 import socket
 import sys
 
@@ -10,7 +11,7 @@ import pytest
 
 import exchanges
 from exchanges import PAUSE, REPLY, REQUEST, TIMES
-from harness import Background, Uringtop, free_port, known, run, stat, workload
+from harness import Background, Uringtop, free_port, known, need_root, run, stat, tool, workload
 
 PLAY = (sys.executable, exchanges.__file__)
 PING, PONG = b"*1\r\n$4\r\nPING\r\n", b"+PONG\r\n"
@@ -118,10 +119,13 @@ def test_a_connection_without_a_descriptor_counts_with_bundles_and_every_probe()
 
 def test_connections_past_the_table_are_counted_as_lost():
     options = "--json", "--probes", "replies", "--capacity", 0.001
-    with resp_server("epoll") as server, Uringtop("stat", *options, "-p", server.pid) as top:
-        with connected(server, 300) as connections:
-            ping(connections)
-            snapshot = top.snapshot()
+    with (
+        resp_server("epoll") as server,
+        Uringtop("stat", *options, "-p", server.pid) as top,
+        connected(server, 300) as connections,
+    ):
+        ping(connections)
+        snapshot = top.snapshot()
     assert_counted(snapshot, snapshot.process().total("replies"), 256)
     assert snapshot["lost"]["connections"] >= 300 - 256
 
@@ -157,6 +161,20 @@ def test_a_window_times_replies_that_are_longer_than_itself():
         times = top.wait_until(windowed, "a window with a reply")
     for time in times:
         assert time["seconds"] / sum(time["counts"]) > 0.9 * delay
+
+
+@pytest.mark.alone
+def test_compare_fails_a_server_whose_replies_take_a_hundred_times_as_long(tmp_path):
+    need_root()
+    resp = shlex.quote(str(workload("resp")))
+    servers = [f"{resp} serve epoll {{port}} work={work}" for work in (0, 1_000_000)]
+    load = shlex.join([str(tool("valkey-benchmark")), "-t", "get", "-c", "4", "-n", "120", "-q"])
+    options = "--fail-above", "p50=100", "--precision", 100, "--time-limit", 100, "--as-root"
+    shown = run("compare", *servers, "--load", f"{load} -p {{port}}", *options, "--json", status=3)
+    answer = json.loads(shown.stdout)
+    quick, slow = (each["replies"] for each in answer["runs"])
+    assert quick["p50"] < slow["p50"] <= slow["p99"]
+    assert answer["unit"] == "reply" and answer["verdicts"][0]["p99"]
 
 
 def test_stat_prints_the_table():

@@ -1,7 +1,7 @@
 //! What a service answered, on all of its ports.
 
-use super::share;
-use crate::snapshot::{Histogram, Ledger, Replies, Row};
+use super::{share, total};
+use crate::snapshot::{Activity, Histogram, Ledger, Replies, Row, Snapshot};
 
 /// The quantiles that every screen and verdict gives: p50 and p99.
 pub const QUANTILES: [f64; 2] = [0.5, 0.99];
@@ -11,6 +11,21 @@ pub fn served(ledger: &Ledger) -> Replies {
     let mut sum = Replies::default();
     ledger.replies.iter().for_each(|row| sum.merge(row));
     sum
+}
+
+/// For a process that talks over sockets and has no replies.
+pub const UNTIMED: &str = "requests and their latency are unavailable: they are seen only on TCP \
+                           connections that it accepted, and not on Unix sockets or UDP";
+
+/// Whether `UNTIMED` applies.
+pub fn is_untimed(ledger: &Ledger, snapshot: &Snapshot) -> bool {
+    const FEWEST_SAMPLES: u64 = 5;
+    let does = |activity| {
+        let rows = ledger.activities.iter().filter(|row| row.activity == activity);
+        total(rows.map(|row| row.samples)) >= FEWEST_SAMPLES
+    };
+    let talks = does(Activity::NetRecv) && does(Activity::NetSend);
+    talks && ledger.replies.is_empty() && snapshot.has("replies")
 }
 
 /// In seconds. None if no reply was timed, or if the ambiguous ones are too many to leave out.

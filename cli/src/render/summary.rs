@@ -9,7 +9,7 @@ use super::grid::{Grid, Period};
 use super::processes::{Listed, process_list, ranked};
 use super::tables;
 use crate::format;
-use crate::measures::{Service, services};
+use crate::measures::{Service, replies, services};
 use crate::snapshot::{Finding, Model, Process, Snapshot, Text};
 
 const WIDTH: usize = 100;
@@ -91,6 +91,9 @@ fn write_ledger(
     writeln!(out, "\n== {comm} (pid {pid}, {model}{exited}){total} ==")?;
     if let Some(caveat) = figures.operations.caveat {
         writeln!(out, "  Note: {caveat}.")?;
+    }
+    if replies::is_untimed(process, period.snapshot) {
+        writeln!(out, "  Note: {}.", replies::UNTIMED)?;
     }
     tables::ALL.iter().try_for_each(|layout| write_grid(out, &layout(period, process), "  ", rows))
 }

@@ -233,10 +233,13 @@ impl Game<'_> {
 
     /// For the latencies. A limit on one may take most of the time that is left.
     fn time_replies(&mut self) -> Result<()> {
+        if self.plan.timed_seconds == 0.0 {
+            return Ok(());
+        }
         let limits = self.limits(true);
         let left = self.seconds_left().unwrap_or(f64::MAX);
         let allowed = match limits.is_empty() {
-            true => self.plan.timed_seconds.min(left / 4.0),
+            true => self.plan.timed_seconds.max(4.0 * self.round_seconds).min(left / 4.0),
             false => left * 0.6,
         };
         let begun = Instant::now();
@@ -247,6 +250,10 @@ impl Game<'_> {
             let is_enough = self.rounds.is_timed_enough(self.plan.precision, &limits);
             let has_replies = |turn: &Turn| turn.timed && !turn.figures.is_empty();
             let is_futile = round > 1 && !self.rounds.turns.iter().any(has_replies);
+            if round == 1 && !fits {
+                let note = "No time was left to compare latencies. Raise --time-limit.";
+                self.rounds.notes.push(note.into());
+            }
             if players.is_empty() || !fits || is_enough || is_futile {
                 break;
             }

@@ -8,7 +8,7 @@ use super::pair::{Pair, Timing};
 use super::rounds::{Figure, Rounds};
 use super::run::Run;
 use crate::format;
-use crate::measures::replies::{QUANTILES, interpolated, latency, served};
+use crate::measures::replies::{QUANTILES, UNTIMED, interpolated, is_untimed, latency, served};
 use crate::measures::slow::{SlowCause, causes};
 use crate::snapshot::{Histogram, Nanos, Replies, Starved};
 
@@ -139,6 +139,9 @@ fn unlike_exchanges(first: &str, later: &str, ratio: f64) -> String {
 /// Why a latency is missing, and what a reply stands for.
 pub(super) fn notes(runs: &[&Run], is_per_reply: bool) -> Vec<String> {
     let (mut notes, first) = (Vec::new(), served(&runs[0].total));
+    let untimed = runs.iter().filter(|run| is_untimed(&run.total, &run.period));
+    let untimed = Vec::from_iter(untimed.map(|run| run.name.as_str())).join(" and ");
+    notes.extend((!untimed.is_empty()).then(|| format!("In {untimed}, {UNTIMED}.")));
     for run in runs.iter().filter(|run| is_a_service(run)) {
         let (name, own) = (&run.name, served(&run.total));
         if own.time.count() + own.ambiguous == 0 {

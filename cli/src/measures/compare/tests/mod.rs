@@ -1,4 +1,5 @@
 mod functions;
+mod replies;
 mod turns;
 
 use super::*;

@@ -24,7 +24,8 @@ fn usual() -> Server {
 #[test]
 fn costs_are_per_reply_and_a_longer_tail_is_told() {
     let explanation = explain(&[usual(), answering(|process| answer(process, 1, 1600))]);
-    let (replies, verdict) = (explanation.runs[0].replies.as_ref().unwrap(), &explanation.verdicts[0]);
+    let (replies, verdict) =
+        (explanation.runs[0].replies.as_ref().unwrap(), &explanation.verdicts[0]);
     assert_eq!((&*explanation.unit, replies.count, replies.per_second), ("reply", 1_000_000, 5e4));
     assert!((replies.p99.unwrap() / 400e-6 - 1.0).abs() < 0.07);
     assert!(!verdict.p50.unwrap().excludes_zero() && verdict.p99.unwrap().low > 2.0);
@@ -74,7 +75,12 @@ fn a_health_check_beside_the_work_is_not_the_unit() {
 fn ambiguous_replies_leave_p99_unknown_and_a_note_says_why() {
     let explanation = explain(&[answering(|process| {
         answer(process, 1, 400);
-        process.replies.add(Replies { port: 80, count: 2000, ambiguous: 2000, ..Replies::default() });
+        process.replies.add(Replies {
+            port: 80,
+            count: 2000,
+            ambiguous: 2000,
+            ..Replies::default()
+        });
     })]);
     assert_eq!(explanation.runs[0].replies.as_ref().unwrap().p99, None);
     assert!(explanation.notes.iter().any(|note| note.contains("arrived in parts")));
