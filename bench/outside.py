@@ -26,11 +26,17 @@ def softirq_seconds(cpu: int) -> float:
 def steered(seconds: float) -> None:
     """Client and server share CPU 0, so CPU 1's softirqs are the server's packets."""
     print(f"  {'Valkey, RPS to CPU 1':<26}{'own':>8}{'outside':>9}{'softirq':>9}")
-    for title, keeps in (("connections kept", 1), ("one for each request", 0)):
+    spin, rest = "while :; do :; done", "sleep 600"
+    for title, keeps, on_cpu_1 in (
+        ("CPU 1 busy", 1, spin),
+        ("CPU 1 idle", 1, rest),
+        ("busy, no keep-alive", 0, spin),
+    ):
         with Link() as link:
             link.steer(1)
             server = link.valkey(7000, 0)
             with (
+                Background("taskset", "-c", 1, "sh", "-c", on_cpu_1),
                 Background(*link.load(7000, 0, None), "-k", keeps),
                 Uringtop("stat", "--json", "--budget", 1, "-p", server.pid) as uringtop,
             ):
