@@ -39,7 +39,9 @@ def test_a_punt_on_ext4_gives_its_reason(tmp_path, direct, reason):
     need_root()
     image, folder = tmp_path / "image", tmp_path / "mounted"
     folder.mkdir()
-    mount = 'truncate -s 16M "$1" && mkfs.ext4 -q "$1" && mount -o loop "$1" "$2" && shift 2 && "$@"'
+    mount = (
+        'truncate -s 16M "$1" && mkfs.ext4 -q "$1" && mount -o loop "$1" "$2" && shift 2 && "$@"'
+    )
     command = culprits("appends", file=folder / "log", count=50, direct=direct)
     snapshot = stat("--", "unshare", "--mount", "sh", "-c", mount, "sh", image, folder, *command)
     blamed = snapshot.process(comm="culprits").by(

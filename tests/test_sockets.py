@@ -45,9 +45,9 @@ def test_connections_are_counted_and_those_from_before_are_not_new(server):
         resp(*server) as server,
         clients(server, 7),
         Uringtop("stat", "--json", "--budget", 1, "-p", server.pid) as uringtop,
+        clients(server, 5),
     ):
-        with clients(server, 5):
-            process = uringtop.snapshot().process()
+        process = uringtop.snapshot().process()
     [row] = process.rows("connections")
     assert (row["port"], row["open"], row["opened"]) == (server.port, 12, 5)
 

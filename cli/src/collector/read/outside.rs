@@ -1,6 +1,7 @@
 //! Shares out the samples of bpf/probes/outside.h. docs/sockets.md gives the method.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
@@ -22,6 +23,8 @@ pub struct OutsideWork {
     names: FxHashMap<u32, [u8; 16]>,
     disk_bytes: FxHashMap<u32, u64>,
     host_disk_bytes: Option<u64>,
+    /// The most samples that any CPU had taken at the end of the last interval, and when that was.
+    ticks: Option<(u64, Instant)>,
     /// By kind, the host's samples before a socket was reached, and at one.
     stages: [[f64; 2]; OutsideKind::ALL.len()],
 }
@@ -44,17 +47,28 @@ impl OutsideWork {
         }
     }
 
+    /// The time that a sample has stood for since the last call. It is longer than the sampler's
+    /// period where the kernel throttles perf events.
+    pub fn time_per_sample(&mut self, ticks: u64) -> Duration {
+        let earlier = self.ticks.replace((ticks, Instant::now()));
+        let mean = earlier.and_then(|(before, then)| {
+            then.elapsed().checked_div(ticks.checked_sub(before)?.try_into().ok()?)
+        });
+        mean.unwrap_or(PERIOD).max(PERIOD)
+    }
+
     /// Ends an interval. Each row comes with its process.
     pub fn close(
         &mut self,
         samples: &[(outside_key, u64)],
+        each: Duration,
         host_disk_bytes: Option<u64>,
     ) -> Vec<(u32, Outside)> {
         let (names, disk_bytes) =
             (std::mem::take(&mut self.names), std::mem::take(&mut self.disk_bytes));
         let row = |kind, samples: f64| Outside {
             kind,
-            seconds: Nanos::from_seconds(samples * PERIOD.as_secs_f64()),
+            seconds: Nanos::from_seconds(samples * each.as_secs_f64()),
         };
         let kind_of = |key: &outside_key| nth(OutsideKind::ALL, key.kind.into());
         let mut on_disk = 0.0;
@@ -117,16 +131,16 @@ mod tests {
             (at(1, 2, true), 30),
             (at(1, 3, true), 10),
         ];
-        let rows = OutsideWork { names, ..OutsideWork::default() }.close(&samples, None);
+        let rows = OutsideWork { names, ..OutsideWork::default() }.close(&samples, PERIOD, None);
         assert_eq!(in_samples(rows), [(1, 60.0), (1, 15.0)]);
     }
 
     #[test]
     fn the_disks_workers_are_shared_by_bytes() {
         let mut work = OutsideWork::default();
-        work.close(&[], Some(1000));
+        work.close(&[], PERIOD, Some(1000));
         work.disk_bytes.insert(1, 500);
-        let rows = work.close(&[(key(0, 0, OutsideKind::Disk, false), 80)], Some(3000));
+        let rows = work.close(&[(key(0, 0, OutsideKind::Disk, false), 80)], PERIOD, Some(3000));
         assert_eq!(in_samples(rows), [(1, 20.0)]);
     }
 }

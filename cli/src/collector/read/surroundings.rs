@@ -1,12 +1,14 @@
 //! Empties the kernel's tables of files, buffer rings, sockets and work outside the threads.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use libbpf_rs::{MapCore, MapFlags};
 
 use super::holdings::{drain, take_health, take_holdings};
 use super::outside;
 use crate::collector::Collector;
+use crate::collector::skeleton::decode;
 use crate::collector::skeleton::types::{buffer_ring, buffer_ring_key};
 use crate::snapshot::BufferRings;
 
@@ -21,7 +23,7 @@ impl Collector {
 
     pub(in crate::collector) fn begin_outside_work(&mut self) {
         let disk_bytes = outside::host_disk_bytes();
-        self.accumulator.borrow_mut().outside.close(&[], disk_bytes);
+        self.accumulator.borrow_mut().outside.close(&[], Duration::ZERO, disk_bytes);
         if disk_bytes.is_none() {
             self.unavailable.entry("outside".into()).or_insert("/proc/vmstat is hidden".into());
         }
@@ -35,7 +37,10 @@ impl Collector {
             to.ledger_of(seen.process).buffer_rings.add(buffer_ring_row(key, seen));
         }
         let samples = drain(&maps.outside_samples)?;
-        for (process, row) in to.outside.close(&samples, outside::host_disk_bytes()) {
+        let ticks = maps.sampler_ticks.lookup_percpu(&[0; 4], MapFlags::ANY)?;
+        let ticks = ticks.iter().flatten().map(|bytes| decode::<u64>(bytes)).max();
+        let each = to.outside.time_per_sample(ticks.unwrap_or(0));
+        for (process, row) in to.outside.close(&samples, each, outside::host_disk_bytes()) {
             to.ledger_of(process).outside.add(row);
         }
         Ok(())
