@@ -241,7 +241,7 @@ def test_under_sudo_the_commands_and_the_files_are_the_callers(options, uid):
         (["a {port}", "b 80", "--load", "c {port}"], "`b 80` has no {port}"),
         (["a", "b", "-n", "x"], "once for each"),
         (["a", "b", "-n", "x", "-n", "x"], "a name of its own"),
-        (["a", "b", "--fail-above", "p99=5"], "takes cpu and throughput"),
+        (["a", "b", "--fail-above", "p99=5"], "give --load"),
         (["a", "b", "--precision", "nan"], "a percentage"),
     ],
 )

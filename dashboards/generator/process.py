@@ -122,7 +122,7 @@ def replies() -> list[Panel]:
             "Why slow",
             "What the slowest 1% of replies waited for. `uringtop explain` on the host says where.",
             SHARE,
-            {"{{cause}}": f"{by_cause} / on () group_left ({all_causes} > 0)"},
+            {"{{cause}}": f"{by_cause} / on () group_left () ({all_causes} > 0)"},
             stacked=True,
             span=12,
         ),
