@@ -21,7 +21,7 @@ pub struct UnitArgs {
     pub per: PerArgs,
 }
 
-fn parse_operations(text: &str) -> Result<f64, String> {
+pub fn parse_operations(text: &str) -> Result<f64, String> {
     // The `000` of `100,000` is no count, which catches most thousands separators.
     let count = text.parse().ok().filter(|count| (1.0..1e19).contains(count));
     count.filter(|_| !text.starts_with('0')).ok_or_else(|| {

@@ -1,5 +1,7 @@
 //! `uringtop stacks`: the code behind CPU time, switches, wakeups, punts or faults.
 
+mod diff;
+
 use std::io::Write;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -8,14 +10,14 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use super::runs::parse_operations;
 use crate::args::{ProbeGroup, TargetArgs, UsageError, parse_duration};
 use crate::collector::stacks::{Sample, Selection, Source, Stacks};
 use crate::collector::{Drill, Frame, Symbols};
 use crate::drilldown::destination::Destination;
 use crate::drilldown::flame::{self, Caption};
-use crate::drilldown::folded::{self, Weight};
-use crate::drilldown::threads;
-use crate::drilldown::{Measurement, say};
+use crate::drilldown::profile::{Profile, Weight};
+use crate::drilldown::{Measurement, naming, pprof, say, threads};
 use crate::format::{counted, duration, exact};
 use crate::snapshot::{Activity, Nanos, Reason};
 
@@ -29,12 +31,14 @@ Examples:
   uringtop stacks -p 812 --hide futex -o sleeps.svg   without the threads that wait for work
   uringtop stacks -p 812 --cpu -d 10 -o cpu.svg       where the CPU time went
   uringtop stacks -p 812 --activity copy -o -         the code behind one activity
-  uringtop stacks --punts -o punts.svg -- ./server    what sent requests to iou-wrk";
+  uringtop stacks --punts -o punts.svg -- ./server    what sent requests to iou-wrk
+  uringtop stacks -p 812 --cpu -d 10 -o a.pprof       for `go tool pprof`, or for --diff
+  uringtop stacks --diff a.pprof b.pprof -o diff.svg  where two runs differ, for each request";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A flame graph if it ends in .svg, otherwise folded text; - is standard output
+    /// A flame graph if it ends in .svg, pprof for .pprof or .pb.gz, otherwise folded text; - is standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
 
@@ -84,6 +88,15 @@ pub struct Args {
     /// Follow frame pointers only, which costs each event less than unwinding
     #[arg(long)]
     frame_pointers: bool,
+
+    /// Measure nothing, and compare two files that `stacks` wrote, for each request
+    #[arg(long, num_args = 2, value_names = ["BEFORE", "AFTER"], action = clap::ArgAction::Set)]
+    #[arg(conflicts_with_all = ["target", "source", "duration", "reason", "hide", "activity", "thread"])]
+    diff: Vec<PathBuf>,
+
+    /// With --diff, the requests that each run served [default: the replies in each .pprof file]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = parse_operations)]
+    ops: Vec<f64>,
 
     #[command(flatten)]
     target: TargetArgs,
@@ -157,8 +170,29 @@ impl Kind {
 }
 
 pub fn run(mut args: Args) -> Result<u8> {
+    let path = args.output.as_os_str().as_encoded_bytes().to_ascii_lowercase();
+    let is_pprof = path.ends_with(b".pprof") || path.ends_with(b".pb.gz");
+    if let [before, after] = &args.diff[..] {
+        if is_pprof {
+            bail!(UsageError(
+                "--diff writes a flame graph or folded text; name a .svg or .txt file".into()
+            ));
+        }
+        if args.ops.len() > 2 {
+            bail!(UsageError(
+                "--ops takes a number for each of the two runs, or one for both".into()
+            ));
+        }
+        let mut output = Destination::open(&args.output)?;
+        return diff::run([before, after], &args.ops, args.weight, &mut output).map(|()| 0);
+    }
+    if !args.ops.is_empty() {
+        bail!(UsageError("--ops is for --diff; give it when you compare two runs".into()));
+    }
     let (kind, weight) = (args.kind(), args.weight()?);
     let mut output = Destination::open(&args.output)?;
+    // Only pprof has a place for the count of replies.
+    args.target.probing.probes.extend(is_pprof.then_some(ProbeGroup::Replies));
     // In particular not the syscall probes, which slow every process on the host.
     args.target.probing.probes.extend(kind.probes);
     let drill = Drill::Stacks(args.selection(kind.source));
@@ -172,9 +206,17 @@ pub fn run(mut args: Args) -> Result<u8> {
     let Stacks { mut samples, uncounted, uncopied } = collector.finish_stacks(kind.source)?;
     let unmatched = threads::keep(&args.thread, &mut samples);
     // Before the command is ended: a JIT's names need it alive.
-    let lines = folded::fold(&samples, weight, &mut collector.code.symbols());
+    let profile = naming::named(&samples, &mut collector.code.symbols());
     let notes = notes_on_names(&samples, uncopied, &collector.code.symbols());
+    let profile = Profile {
+        events: Some(kind.events()),
+        is_timed: !matches!(kind.source, Source::Punts | Source::Faults),
+        duration: measurement.blind_spots.seconds,
+        replies: measurement.replies.clone(),
+        ..profile
+    };
     let ending = measurement.finish();
+    let lines = profile.folded(weight);
 
     let (total, shortfall) = (total(&samples, &kind, weight), shortfall(&samples, uncounted));
     let subtitle = [Some(total.as_str()), shortfall.as_deref()].into_iter().flatten();
@@ -184,7 +226,11 @@ pub fn run(mut args: Args) -> Result<u8> {
         unit: &if weight == Weight::Time { "µs".into() } else { kind.events() },
         labels: if matches!(kind.source, Source::Wakers | Source::Punts) { 4 } else { 3 },
     };
-    if let Err(error) = write(&mut output, &lines, &caption) {
+    let written = match is_pprof {
+        true => write_pprof(&mut output, &profile),
+        false => write_lines(&mut output, &lines, &caption),
+    };
+    if let Err(error) = written {
         return ending.exit_status(Err(error));
     }
     let stacks = counted(lines.len() as u64, "stack", "stacks");
@@ -241,7 +287,13 @@ fn shortfall(samples: &[Sample], uncounted: u64) -> Option<String> {
     })
 }
 
-fn write(output: &mut Destination, lines: &[String], caption: &Caption) -> Result<()> {
+fn write_pprof(output: &mut Destination, profile: &Profile) -> Result<()> {
+    let mut out = Vec::new();
+    pprof::write(profile, &mut out)?;
+    output.write(&out)
+}
+
+fn write_lines(output: &mut Destination, lines: &[String], caption: &Caption) -> Result<()> {
     let mut out = Vec::new();
     if output.has_extension("svg") {
         flame::draw(lines, caption, &mut out)?;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 
-use super::folded::KERNEL_SUFFIX;
+use super::naming::KERNEL_SUFFIX;
 
 pub struct Caption<'a> {
     pub title: &'a str,

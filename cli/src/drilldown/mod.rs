@@ -2,8 +2,11 @@
 
 pub mod chrome;
 pub mod destination;
+pub mod differential;
 pub mod flame;
-pub mod folded;
+pub mod naming;
+pub mod pprof;
+pub mod profile;
 pub mod slowest;
 pub mod threads;
 pub mod timeline;
@@ -16,17 +19,20 @@ use anyhow::{Result, bail};
 
 use crate::args::TargetArgs;
 use crate::collector::Drill;
+use crate::measures::replies::served;
 use crate::render::lost_events;
 use crate::session::{Ending, Progress, Schedule, Session};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Replies, Row, Snapshot};
 pub use crate::stdio::say;
 use destination::Destination;
 
-/// A session whose ledger is read only for what it says was lost or unavailable.
+/// A session whose ledger is read only for its replies, and for what was lost or unavailable.
 pub struct Measurement {
     pub session: Session,
     /// Holds no processes.
     pub blind_spots: Snapshot,
+    /// Of all the processes.
+    pub replies: Replies,
 }
 
 impl Measurement {
@@ -41,7 +47,8 @@ impl Measurement {
         // Reading the ledger this often frees the kernel's slots of exited processes.
         let schedule = Schedule { interval: Duration::from_secs(1), count: None, duration };
         let session = Session::start_with(target, schedule, output.streams(), Some(drill))?;
-        let mut measurement = Self { session, blind_spots: Snapshot::default() };
+        let mut measurement =
+            Self { session, blind_spots: Snapshot::default(), replies: Replies::default() };
         measurement.read_ledger()?;
         if let Some(why) = needs.and_then(|table| measurement.blind_spots.unavailable.get(table)) {
             let what =
@@ -76,6 +83,7 @@ impl Measurement {
     }
 
     fn note(&mut self, snapshot: Snapshot) {
+        snapshot.processes.iter().for_each(|process| self.replies.merge(&served(process)));
         self.blind_spots.merge(&Snapshot {
             processes: Vec::new(),
             findings: Vec::new(),

@@ -44,7 +44,7 @@ pub use interval::Relative;
 pub use latency::{Wait, WaitChange};
 pub use limit::{Bottleneck, LimitKind};
 pub use pair::Timing;
-pub use replies::{ReplyFigures, turn_figures};
+pub use replies::{ReplyFigures, count_like, turn_figures};
 pub use rounds::{Figure, Rounds, Turn};
 pub use run::{Run, name_runs};
 pub use series::{Selection, Series};

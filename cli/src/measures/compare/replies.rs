@@ -72,7 +72,7 @@ fn sizes(first: &Replies, later: &Replies) -> [f64; 2] {
 ///
 /// A server that reads a pipelined load less often makes fewer exchanges of it, larger both ways.
 /// The bytes that it received then tell how much it did.
-pub(super) fn count_like(first: &Replies, later: &Replies) -> f64 {
+pub fn count_like(first: &Replies, later: &Replies) -> f64 {
     let [requests, replies] = sizes(first, later);
     let grew_alike = (replies / requests).ln().abs() < replies.ln().abs();
     later.count as f64 * if grew_alike { requests } else { 1.0 }

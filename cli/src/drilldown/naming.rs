@@ -1,7 +1,8 @@
-//! Stacks as folded text: one line each, frames from the root separated by `;`, then the weight.
+//! From the collector's samples to stacks of names.
 
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 
+use super::profile::{Profile, Stack, Weights};
 use crate::collector::stacks::{Cause, Sample};
 use crate::collector::{Frame, Symbols};
 use crate::snapshot::Waker;
@@ -14,29 +15,18 @@ const TRACING: &[&str] = &["bpf_prog_", "bpf_trace_run", "__bpf_trace_", "__trac
 const INTERRUPT_ENTRIES: &[&str] =
     &["asm_sysvec_", "asm_common_interrupt", "fred_extint", "el1h_64_irq", "el0t_64_irq"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Weight {
-    /// Microseconds off the CPU, or on it with --cpu
-    Time,
-    /// Events
-    Count,
-}
-
-/// Sorted, with stacks that differ only in their addresses merged.
-pub fn fold(samples: &[Sample], weight: Weight, symbols: &mut Symbols) -> Vec<String> {
-    let mut totals = BTreeMap::<String, u64>::new();
+/// Stacks that differ only in their addresses are merged.
+pub fn named(samples: &[Sample], symbols: &mut Symbols) -> Profile {
+    let (mut profile, mut names) = (Profile::default(), FxHashMap::default());
+    let mut name = |frame, is_innermost| -> String {
+        let known = names.entry((frame, is_innermost));
+        known.or_insert_with(|| symbols.name(frame, is_innermost)).to_string()
+    };
     for sample in samples {
-        let mut frames = roots(sample);
-        frames.extend(calls(sample, symbols));
-        let frames: Vec<_> = frames.iter().map(|frame| as_one_frame(frame)).collect();
-        *totals.entry(frames.join(";")).or_default() += match weight {
-            Weight::Time => sample.time.0,
-            Weight::Count => sample.count,
-        };
+        let stack = Stack { labels: roots(sample), calls: calls(sample, &mut name) };
+        profile.add(stack, Weights { count: sample.count, time: sample.time });
     }
-    let unit = if weight == Weight::Time { 1000 } else { 1 };
-    let weighty = totals.into_iter().filter(|&(_, total)| total > 0);
-    weighty.map(|(stack, total)| format!("{stack} {}", total.div_ceil(unit))).collect()
+    profile
 }
 
 fn roots(sample: &Sample) -> Vec<String> {
@@ -54,13 +44,9 @@ fn roots(sample: &Sample) -> Vec<String> {
 }
 
 /// Outermost first.
-fn calls(sample: &Sample, symbols: &mut Symbols) -> Vec<String> {
+fn calls(sample: &Sample, name: &mut impl FnMut(Frame, bool) -> String) -> Vec<String> {
     let mut name_all = |frames: &[Frame]| -> Vec<String> {
-        frames
-            .iter()
-            .enumerate()
-            .map(|(depth, &frame)| symbols.name(frame, depth == 0).to_string())
-            .collect()
+        frames.iter().enumerate().map(|(depth, &frame)| name(frame, depth == 0)).collect()
     };
     let (mut kernel, mut user) = (name_all(&sample.kernel), name_all(&sample.user));
     let is_among = |prefixes: &[&str], name: &str| prefixes.iter().any(|p| name.starts_with(p));
@@ -83,21 +69,10 @@ fn calls(sample: &Sample, symbols: &mut Symbols) -> Vec<String> {
     user.into_iter().rev().chain(kernel).collect()
 }
 
-/// A `;` would split the frame, and flame graph tools take a number at a line's end for a weight.
-fn as_one_frame(name: &str) -> String {
-    let name = name.replace(';', ":");
-    match name.rsplit_once(' ') {
-        Some((head, tail)) if tail.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') => {
-            format!("{head}_{tail}")
-        }
-        _ if name.is_empty() => "[unnamed]".into(),
-        _ => name,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::drilldown::profile::Weight;
     use crate::snapshot::{Nanos, Reason, Role};
 
     #[test]
@@ -112,7 +87,8 @@ mod tests {
             count: 3,
             time: Nanos(1500),
         };
-        let fold = |weight| fold(&[sample.clone(), sample.clone()], weight, &mut Symbols::new(0));
+        let fold =
+            |weight| named(&[sample.clone(), sample.clone()], &mut Symbols::new(0)).folded(weight);
         assert_eq!(fold(Weight::Count), ["worker;disk;a:b_7;0x10;0xbeef;[lost]_[k] 6"]);
         assert_eq!(fold(Weight::Time), ["worker;disk;a:b_7;0x10;0xbeef;[lost]_[k] 3"]);
     }
