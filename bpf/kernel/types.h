@@ -560,7 +560,7 @@ struct tcp_sock {
     __u8 chrono_type : 2;
     __u32 rcv_nxt, copied_seq, snd_una, snd_sml, snd_wl1, snd_nxt, write_seq;
     __u32 snd_wnd, snd_cwnd, packets_out, mss_cache;
-    __u32 segs_in, data_segs_in, data_segs_out;
+    __u32 segs_in, data_segs_in, data_segs_out, total_retrans;
     __u64 bytes_received, bytes_sent, bytes_retrans, bytes_acked;
     __u64 tcp_mstamp, tcp_clock_cache, delivered_mstamp;
     __u8 nonagle : 4;

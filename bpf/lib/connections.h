@@ -70,7 +70,7 @@ __noinline int add_connection(__u64 socket, __u32 process, bool may_be_old)
 
     if (may_be_old) {
         new.in = (struct settled){bytes_received(socket), TCP(socket, data_segs_in)};
-        new.out = (struct settled){bytes_sent(socket), TCP(socket, data_segs_out)};
+        new.out = (struct settled){bytes_sent(socket), segments_sent(socket)};
     }
     if (present && present->fingerprint == new.fingerprint)
         return 0;
@@ -130,5 +130,5 @@ static __always_inline void settle_traffic(struct connection *connection, __u64 
                    bytes_received(socket), TCP(socket, data_segs_in));
     settle_one_way(&connection->out,
                    CELL(traffic, .process = process, .port = port, .is_out = true).tag,
-                   bytes_sent(socket), TCP(socket, data_segs_out));
+                   bytes_sent(socket), segments_sent(socket));
 }

@@ -39,6 +39,11 @@ static __always_inline __u64 bytes_sent(__u64 socket)
     return excess(TCP(socket, bytes_sent), TCP(socket, bytes_retrans));
 }
 
+static __always_inline __u32 segments_sent(__u64 socket)
+{
+    return excess(TCP(socket, data_segs_out), TCP(socket, total_retrans));
+}
+
 // An accepted socket is a copy of its listener, backlog and all.
 static __always_inline bool has_backlog(__u64 socket)
 {

@@ -27,7 +27,7 @@ pub fn header(scene: &Scene, shown: &Shown, current: Tab, height: usize) -> Line
     }
     identity.push_span(format!("  cgroup {}", shown.head().cgroup).dim());
     let mut lines = vec![identity];
-    lines.extend(super::replies::line(scene, shown));
+    lines.extend(super::replies::lines(scene, shown, Span::default()));
     if height >= 14 {
         lines.extend(vitals::trends(scene, shown, (height / 9).clamp(2, 5)));
         lines.push(vitals::costs(scene, shown));

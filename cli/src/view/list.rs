@@ -28,7 +28,7 @@ pub fn lines(scene: &Scene, state: &mut State, height: usize) -> Lines {
     state.rows = rows.iter().map(|row| row.shown.subject).collect();
     let cursor = state.cursor();
     let subjects = rows.iter().filter(|row| row.depth == 0 || state.tree).map(|row| &row.shown);
-    let mut lines = replies::busiest(scene, subjects, height / 7);
+    let mut lines = replies::busiest(scene, subjects, height / 5);
     let (above, height) = (lines.len(), height - lines.len());
     let glance_height = match height {
         ..HEIGHT_FOR_GLANCE => 0,
