@@ -1,5 +1,6 @@
 //! Reads the host's idle time, its disks' counters and the I/O limits of cgroups.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
@@ -10,10 +11,16 @@ use crate::snapshot::{DiskUsage, HostUsage, IoLimit, Nanos, Process, Text};
 /// /proc counts in USER_HZ, which is 100 on x86 and arm64.
 const TICK_NS: u64 = 10_000_000;
 const SECTOR_BYTES: u64 = 512;
-/// Limits are looked up for this many processes: those with the most block requests.
+/// Limits are looked up for this many processes: those that use most CPU time.
 const MOST_LIMITED: usize = 4;
-const V1_LIMITS: [(&str, &str); 4] =
-    [("riops", "read_iops"), ("wiops", "write_iops"), ("rbps", "read_bps"), ("wbps", "write_bps")];
+/// Each limit's name in `io.max`, its counter in `io.stat`, and on cgroup v1 its file, the file of
+/// its counter and the word that marks it there.
+const LIMITS: [[&str; 5]; 4] = [
+    ["riops", "rios", "read_iops", "io_serviced", "Read"],
+    ["wiops", "wios", "write_iops", "io_serviced", "Write"],
+    ["rbps", "rbytes", "read_bps", "io_service_bytes", "Read"],
+    ["wbps", "wbytes", "write_bps", "io_service_bytes", "Write"],
+];
 
 /// The counters since boot.
 pub struct Counters {
@@ -21,19 +28,20 @@ pub struct Counters {
     idle: Vec<Nanos>,
     /// By `major:minor`.
     disks: BTreeMap<String, (Text, DiskUsage)>,
+    limits: Vec<IoLimit>,
 }
 
 impl Counters {
     pub fn now() -> Self {
         Self {
-            read_at: Instant::now(),
+            read_at: Instant::now(), limits: Vec::new(),
             idle: idle_times(&read("/proc/stat")),
             disks: disks(&read("/proc/diskstats")),
         }
     }
 
     /// From `before` to these. Empty where /proc cannot be read.
-    pub fn since(&self, before: &Self, processes: &[Process]) -> HostUsage {
+    pub fn since(&mut self, before: &Self, processes: &[Process]) -> HostUsage {
         if self.idle.is_empty() {
             return HostUsage::default();
         }
@@ -43,44 +51,69 @@ impl Counters {
             let is_whole = || !Path::new(&format!("/sys/dev/block/{number}/partition")).exists();
             (usage.requests() > 0 && is_whole()).then(|| (name.clone(), usage))
         });
-        let mut users = Vec::from_iter(processes.iter().filter(|one| !one.disk.is_empty()));
-        users.sort_by_key(|one| std::cmp::Reverse(one.disk[0].count));
+        let seconds = Nanos((self.read_at - before.read_at).as_nanos() as u64);
+        let idle_seconds = idle.map(|(now, then)| Nanos(now.0.saturating_sub(then.0))).collect();
+        let disks = BTreeMap::from_iter(used);
+        // A request that a limit held back is issued by a kernel thread, so `disk` does not tell whose.
+        let mut users = Vec::from_iter(processes.iter().filter(|_| !disks.is_empty()));
+        users.sort_by_cached_key(|one| Reverse(one.cpu.iter().map(|row| row.seconds).sum::<Nanos>()));
         let limits = users.into_iter().take(MOST_LIMITED).flat_map(|one| self.limits_over(one));
-        HostUsage {
-            seconds: Nanos((self.read_at - before.read_at).as_nanos() as u64),
-            idle_seconds: idle.map(|(now, then)| Nanos(now.0.saturating_sub(then.0))).collect(),
-            disks: used.collect(),
-            io_limits: limits.collect(),
+        for limit in Vec::from_iter(limits) {
+            if self.limits.iter().all(|known| known.key() != limit.key()) {
+                self.limits.push(limit);
+            }
         }
+        let io_limits = self.limits.iter().filter_map(|now| {
+            let then = before.limits.iter().find(|then| then.key() == now.key())?;
+            Some(IoLimit { used: now.used.saturating_sub(then.used), seconds, ..now.clone() })
+        });
+        HostUsage { seconds, idle_seconds, disks, io_limits: io_limits.collect() }
     }
 
+    /// Each with all that its cgroup has ever used.
     fn limits_over(&self, process: &Process) -> Vec<IoLimit> {
         // On cgroup v1 each controller has its own path. That of a process that has gone is unknown.
         let listed = read(format!("/proc/{}/cgroup", process.pid));
-        let own = listed.lines().find_map(|line| Some(line.split_once(":blkio:")?.1));
+        let v1 = listed.lines().find_map(|line| Some(line.split_once(":blkio:")?.1));
         let mut limits = Vec::new();
-        for cgroup in Path::new(own.unwrap_or(&process.cgroup)).ancestors() {
-            let cgroup = cgroup.to_string_lossy();
-            let mut lines = read(format!("/sys/fs/cgroup{cgroup}/io.max"));
-            for (kind, file) in V1_LIMITS {
-                let path = format!("/sys/fs/cgroup/blkio{cgroup}/blkio.throttle.{file}_device");
-                lines += &read(path).replace(' ', &format!(" {kind}="));
-            }
-            for (number, settings) in lines.lines().filter_map(|line| line.split_once(' ')) {
-                limits.extend(settings.split(' ').filter_map(|setting| {
-                    let (kind, limit) = setting.split_once('=')?;
+        for cgroup in Path::new(v1.unwrap_or(&process.cgroup)).ancestors().filter_map(Path::to_str) {
+            let of_v1 = |file: &str| read(format!("/sys/fs/cgroup/blkio{cgroup}/blkio.throttle.{file}"));
+            let of_v2 = |file: &str| read(format!("/sys/fs/cgroup{cgroup}/{file}"));
+            let maxima = if v1.is_some() { String::new() } else { of_v2("io.max") };
+            for [kind, counter, v1_limit, v1_counter, v1_word] in LIMITS {
+                let set = match v1 {
+                    Some(_) => numbers_after("", &of_v1(&format!("{v1_limit}_device"))),
+                    None => numbers_after(kind, &maxima),
+                };
+                limits.extend(set.into_iter().filter_map(|(number, limit)| {
+                    let used = match v1 {
+                        Some(_) => numbers_after(v1_word, &of_v1(&format!("{v1_counter}_recursive"))),
+                        None => numbers_after(counter, &of_v2("io.stat")),
+                    };
                     Some(IoLimit {
                         pid: process.pid,
-                        cgroup: (*cgroup).into(),
-                        disk: self.disks.get(number)?.0.clone(),
+                        cgroup: cgroup.into(),
+                        disk: self.disks.get(&number)?.0.clone(),
                         kind: kind.into(),
-                        limit: limit.parse().ok()?,
+                        limit,
+                        used: used.get(&number).copied().unwrap_or(0),
+                        seconds: Nanos(0),
                     })
                 }));
             }
         }
         limits
     }
+}
+
+/// By the disk that begins each line, the number that follows `word`, or else the disk itself.
+fn numbers_after(word: &str, text: &str) -> BTreeMap<String, u64> {
+    let of_line = |line: &str| {
+        let words = Vec::from_iter(line.split([' ', '=']));
+        let at = words.iter().position(|it| word.is_empty() || *it == word)?;
+        Some((words[0].to_owned(), words.get(at + 1)?.parse().ok()?))
+    };
+    text.lines().filter_map(of_line).collect()
 }
 
 fn read(path: impl AsRef<Path>) -> String {
@@ -119,6 +152,15 @@ fn disks(diskstats: &str) -> BTreeMap<String, (Text, DiskUsage)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn limits_and_counters_are_read_as_both_versions_of_cgroups_write_them() {
+        let only = |number| BTreeMap::from([("8:0".to_owned(), number)]);
+        let maxima = "8:0 rbps=max wbps=max riops=200 wiops=max\n8:16 rbps=9 riops=max\n";
+        assert_eq!(numbers_after("riops", maxima), only(200));
+        assert_eq!(numbers_after("Write", "8:0 Read 5\n8:0 Write 7\nTotal 12\n"), only(7));
+        assert_eq!(numbers_after("", "8:0 300\n"), only(300));
+    }
 
     #[test]
     fn an_offline_cpu_keeps_its_place_and_a_disk_its_units() {

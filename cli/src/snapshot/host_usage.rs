@@ -15,7 +15,7 @@ pub struct HostUsage {
     pub idle_seconds: Vec<Nanos>,
     /// The disks that were in use, by name.
     pub disks: BTreeMap<Text, DiskUsage>,
-    /// Those over the measured processes that used a disk.
+    /// Those over the busiest of the measured processes.
     pub io_limits: Vec<IoLimit>,
 }
 
@@ -40,6 +40,15 @@ pub struct IoLimit {
     /// `riops`, `wiops`, `rbps` or `wbps`, as in `io.max`.
     pub kind: Text,
     pub limit: u64,
+    /// What the cgroup did of that kind, and in how long.
+    pub used: u64,
+    pub seconds: Nanos,
+}
+
+impl IoLimit {
+    pub fn key(&self) -> [&Text; 3] {
+        [&self.cgroup, &self.disk, &self.kind]
+    }
 }
 
 impl DiskUsage {
@@ -75,8 +84,11 @@ impl HostUsage {
             let sum = self.disks.entry(name.clone()).or_default();
             *sum = sum.combine(*disk, u64::saturating_add);
         }
-        if !later.io_limits.is_empty() {
-            self.io_limits.clone_from(&later.io_limits);
+        for now in &later.io_limits {
+            let earlier = self.io_limits.iter().position(|it| it.key() == now.key());
+            let sum = earlier.map(|at| self.io_limits.swap_remove(at)).unwrap_or_default();
+            let (used, seconds) = (sum.used.saturating_add(now.used), sum.seconds + now.seconds);
+            self.io_limits.push(IoLimit { used, seconds, ..now.clone() });
         }
     }
 }

@@ -112,6 +112,7 @@ pub fn blocked(seen: &Evidence) -> Option<Bottleneck> {
                 false => format!("Split the lock, or hold it for less time.{room}"),
             }
         }
+        Timer if !seen.has_clients() => format!("It sets its own pace: let it sleep less.{}", at_most(cpu_room(seen))),
         _ if crew.pool.event_loop => {
             format!("Take {place} out of the event loop.{}", at_most(cpu_room(seen)))
         }

@@ -8,11 +8,13 @@ use super::{Bottleneck, LimitKind, capacity};
 use crate::format::{self, percent, short};
 pub use crate::measures::pools::NEVER_IDLE_SHARE as FULL;
 use crate::measures::total;
+use crate::measures::usage::waits_for_storage;
 use crate::snapshot::{Nanos, Role, Sleep};
 
 type Rule = fn(&Evidence) -> Option<Bottleneck>;
 
 pub fn name(seen: &Evidence) -> Result<Bottleneck, String> {
+    if std::env::var("DBG").is_ok() { eprintln!("{:?}", seen.pace); for c in &seen.crews { eprintln!("{} run {:.2} busiest {:.2} q {:.2} spin {:.2} {:.2?}", c.pool.name, c.running, c.busiest, c.queued, c.spin, Sleep::ALL.iter().map(|&k| c.asleep(&[k])).collect::<Vec<_>>()); } } //DBG
     let period = &seen.costs.run.period;
     let rules: [Rule; 8] = [cpu_quota, io_quota, workers, lock, cpus, thread, device, blocked];
     if let Some(limit) = rules.iter().find_map(|rule| rule(seen)) {
@@ -44,6 +46,9 @@ pub fn name(seen: &Evidence) -> Result<Bottleneck, String> {
         && working().next().is_some()
     {
         return Err("its threads never wait for work, yet none is full".into());
+    }
+    if !seen.has_clients() && waits_for_storage(seen.total) && seen.drive.is_none() && seen.pace.rate.is_some() {
+        return Err("it has no clients, and no disk's counters account for its wait for storage".into());
     }
     if let Some(time) = unexplained_wait(seen) {
         return Err(format!(

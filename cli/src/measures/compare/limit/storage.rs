@@ -4,7 +4,7 @@ use super::blocking::{SYNCS, held};
 use super::evidence::{Drive, Evidence};
 use super::rules::{FULL, at_most, cpu_room, reached};
 use super::{Bottleneck, LimitKind};
-use crate::format::{self, percent, short};
+use crate::format::{self, short};
 use crate::measures::{share, total};
 use crate::snapshot::Sleep::*;
 use crate::snapshot::{Reason, Role};
@@ -13,16 +13,16 @@ use crate::snapshot::{Reason, Role};
 const SHALLOW: f64 = 4.0;
 
 pub fn io_quota(seen: &Evidence) -> Option<Bottleneck> {
-    let (host, own) = (&seen.costs.run.period.host_usage, seen.drive.as_ref()?);
-    host.io_limits.iter().filter(|it| seen.costs.run.pids.contains(&it.pid)).find_map(|limit| {
-        let disk = host.disks.get(&limit.disk)?;
-        let (done, what) = match limit.kind.as_str() {
-            "riops" => (disk.reads, "reads"),
-            "wiops" => (disk.writes, "writes"),
-            "rbps" => (disk.read_bytes, "bytes read"),
-            _ => (disk.write_bytes, "bytes written"),
+    let limits = seen.costs.run.period.host_usage.io_limits.iter();
+    let mut own = limits.filter(|it| seen.costs.run.pids.contains(&it.pid));
+    own.find_map(|limit| {
+        let what = match limit.kind.as_str() {
+            "riops" => "reads",
+            "wiops" => "writes",
+            "rbps" => "bytes read",
+            _ => "bytes written",
         };
-        let rate = own.rate * share(done, disk.requests());
+        let rate = limit.used as f64 / limit.seconds.seconds().min(seen.pace.seconds).max(1e-9);
         (rate >= 0.8 * limit.limit as f64).then(|| {
             let text = format!(
                 "its cgroup allows {} {what} a second on {}, and it has {}",
@@ -48,14 +48,16 @@ pub fn workers(seen: &Evidence) -> Option<Bottleneck> {
     let found_waiting = 1.0 - share(total(rests.map(|row| row.count)), punts);
     let busy = crew.size() - crew.asleep(&[Events, Socket, Unseen]);
     let apps = || seen.crews.iter().filter(|crew| crew.role != Role::Worker);
-    let is_queued = punts >= 50 && found_waiting >= 0.75 && busy >= 0.8;
+    // Writes to one file take turns, so spare workers wake for them and go back to sleep.
+    let never_rest = crew.fullness() >= 0.8 || !seen.has_clients() && crew.running + crew.queued >= 0.8;
+    let is_queued = punts >= 50 && (found_waiting >= 0.75 && busy >= 0.8 || never_rest);
     let is_short_of_cpus = crew.running >= FULL * seen.allowed_cpus() && crew.running > 1.5;
     let is_app_full = apps().any(|app| app.busiest * (1.0 - app.spin) >= FULL) && !seen.peeks();
     let most = seen.total.punts.iter().max_by_key(|row| row.count)?;
     (is_queued && !is_short_of_cpus && !is_app_full).then(|| {
         let text = format!(
-            "requests queue for iou-wrk ({} on {}, `{}`): {busy:.1} workers are busy, and {} of the requests find none free",
-            most.op, most.target, most.reason, percent(found_waiting)
+            "requests queue for iou-wrk ({} on {}, `{}`): {busy:.1} workers are busy at all times",
+            most.op, most.target, most.reason
         );
         let advice = "Keep these requests off the workers, or let more workers run. Buffered writes to one file take one worker at a time.";
         reached(seen, LimitKind::Workers, &crew.pool.name, text, advice.into())
