@@ -15,6 +15,7 @@ from uringtop.cost import align, cost_per_operation, ledger_totals, side_by_side
 from uringtop.errors import InputError, UsageError
 from uringtop.importers import Benchmark, Result, load_benchmark
 from uringtop.loading import load
+from uringtop.report import curve
 from uringtop.report.comparison import Subject, report
 from uringtop.text import duration, number
 
@@ -117,10 +118,14 @@ def _report(args: argparse.Namespace) -> int:
         with args.output.open("rb") as file:
             if not b"<!doctype html>".startswith(file.read(15).lower()):
                 raise InputError(f"{args.output} exists and is not a page: choose another -o")
-    subjects = _subjects(args)
-    if args.per:
-        subjects = [replace(subject, load=None) for subject in subjects]
-    report(subjects, args.title, _per(args)).write(args.output)
+    if len(args.runs) == 1 and curve.is_sweep(args.runs[0]):
+        page = curve.report(args.runs[0], args.title)
+    else:
+        subjects = _subjects(args)
+        if args.per:
+            subjects = [replace(subject, load=None) for subject in subjects]
+        page = report(subjects, args.title, _per(args))
+    page.write(args.output)
     _tell(f"wrote {args.output}")
     return 0
 

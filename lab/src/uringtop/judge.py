@@ -25,6 +25,12 @@ def default_program() -> str:
     return os.environ.get("URINGTOP") or "uringtop"
 
 
+def _cannot_run(program: str, error: OSError) -> InputError:
+    return InputError(
+        f"cannot run {program} ({error.strerror}): install it, or set URINGTOP to its path"
+    )
+
+
 def ask(request: Mapping[str, Any], program: str | None = None) -> dict[str, Any]:
     """cli/src/commands/judge.rs declares the requests."""
     program = program or default_program()
@@ -33,9 +39,7 @@ def ask(request: Mapping[str, Any], program: str | None = None) -> dict[str, Any
         done = subprocess.run([program, "judge"], input=question, capture_output=True, check=False)
         reply = msgspec.json.decode(done.stdout, type=_Reply)
     except OSError as error:
-        raise InputError(
-            f"cannot run {program} ({error.strerror}): install it, or set URINGTOP to its path"
-        ) from None
+        raise _cannot_run(program, error) from None
     except msgspec.DecodeError:
         reply = _Reply(error=_Error("request", f"exit status {done.returncode}"))
     if reply.error is None:
@@ -50,3 +54,15 @@ def ask(request: Mapping[str, Any], program: str | None = None) -> dict[str, Any
 def rounds(rounds: Mapping[str, Any], folder: Path, program: str | None = None) -> dict[str, Any]:
     """`explain --json` for runs that took turns, whose recordings are named from `folder`."""
     return ask({"rounds": {"rounds": rounds, "folder": str(folder)}}, program)
+
+
+def explained(folder: Path) -> dict[str, Any]:
+    """`explain --json` for what `uringtop compare -o` kept."""
+    command = [default_program(), "explain", "--json", str(folder.absolute())]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    except OSError as error:
+        raise _cannot_run(command[0], error) from None
+    if done.returncode:
+        raise InputError(done.stderr.strip().removeprefix("uringtop: "))
+    return msgspec.json.decode(done.stdout, type=dict[str, Any])

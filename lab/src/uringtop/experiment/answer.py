@@ -56,14 +56,11 @@ def _case(page: Page, case: CaseSummary) -> None:
             page.verdict(wording.cost_verdict(baseline, variant, case.operation))
             if variant.activity_changes:
                 page.table(_table(baseline, variant, case.operation))
-    for bound in case.bounds:
-        page.text(bound)
-    steps = [
-        f"{each.name}: {step['text']}. That would save {step['low_share']:.1%} to "
-        f"{step['high_share']:.1%} of its CPU time."
-        for each in case.variants
-        for step in each.advice
-    ]
+    for sentence in (*wording.limits(case.variants), *case.bounds):
+        page.text(sentence)
+    lifts = ((each.name, each.limit and each.limit["advice"]) for each in case.variants)
+    steps = [f"{name}: {text}" for name, text in lifts if text]
+    steps += [wording.step(each, step) for each in case.variants for step in each.advice]
     if steps:
         page.text("Next:").bullets(steps)
     for note in case.notes:

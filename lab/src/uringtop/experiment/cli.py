@@ -70,6 +70,8 @@ def _print_results(summary: "Summary") -> None:
                     form = "{step}: predicted to save {predicted}, saved {measured}: {outcome}"
                     lines.append(form.format_map(wording.predicted(variant.prediction)))
                 print(": ".join(filter(None, (case.name, pair))), *lines, sep="\n  ")
+        for limit in wording.limits(case.variants):
+            print(f"  {limit}")
 
 
 def _size(experiment: "Experiment") -> str:

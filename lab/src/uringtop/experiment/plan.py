@@ -103,6 +103,8 @@ class Pairing:
     precision: float = 0
     #: Seconds of untraced rounds.
     time_limit: float = 0
+    #: Whether to hold the servers to a share of a CPU in extra rounds, if the load saturates first.
+    narrow: bool = False
 
 
 @dataclass(frozen=True)

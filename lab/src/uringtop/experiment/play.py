@@ -90,13 +90,15 @@ class CasePlay:
         self._round = Round(0, False)
         self._unsteady: set[str] = set()
         self._done = self._log.runs(case, bool(experiment.pairing))[0]
+        # Without it the runner is told no times, and `precision` is about CPU time alone.
+        self._narrows = bool(experiment.pairing and experiment.pairing.narrow)
         #: Whether the case ended at its `precision`.
         self.is_precise = False
 
     def run(self, uringtop: str) -> None:
-        rounds = for_judge(self._case, self._done)
-        for turn in rounds["turns"]:
-            turn["seconds"] = None  # `precision` is about CPU time alone
+        rounds = for_judge(self._case, self._done, self._log)
+        for turn in [] if self._narrows else rounds["turns"]:
+            turn["seconds"] = None
         with _start(uringtop, "play") as runner:
             try:
                 _send(runner, [self._plan(), rounds])
@@ -125,6 +127,7 @@ class CasePlay:
             "precision": pairing.precision / 100 if pairing else 0,
             "quiet_seconds": limit - spent if limit else None,
             "warm_up_seconds": min(WARM_UP_SECONDS, limit or WARM_UP_SECONDS),
+            "narrow": "auto" if self._narrows else "off",
             "grace_seconds": GRACE_SECONDS,
             "labels": {key: value for key, value in labels.items() if value},
         }
@@ -148,7 +151,8 @@ class CasePlay:
             case "after_warm_up":
                 self._unsteady = {list(self._case.variants)[at] for at in event["unsteady"]}
             case "after_round" if self._round.outcomes:
-                self._log.append(dataclasses.replace(self._round, seconds=event["seconds"]))
+                how = {key: event[key] for key in ("seconds", "cpu_share")}
+                self._log.append(dataclasses.replace(self._round, **how))
                 self._round = Round(0, False)
             case "end":
                 self.is_precise = event["is_precise"]
@@ -179,7 +183,8 @@ class CasePlay:
                 load = Outcome.of(recipe, event["load"], logs / "load.out", self._result_file)
                 self._loads.append(load)
                 cpu_seconds = event["load"]["cpu_seconds"]
-                return {"work": load.operations, "seconds": 0, "cpu_seconds": cpu_seconds}
+                seconds = load.operations / load.figures["throughput"] if self._narrows else 0
+                return {"work": load.operations, "seconds": seconds, "cpu_seconds": cpu_seconds}
             case "after_turn":
                 outcome, self._loads = together(self._loads), []
                 if trial.traced:

@@ -1,6 +1,7 @@
 """report.html: the answer first, then every difference with its interval, then the ledger."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,10 +11,12 @@ from uringtop import plots
 from uringtop.experiment import answer, wording
 from uringtop.experiment.plan import Experiment
 from uringtop.experiment.summary import CaseSummary, Summary, VariantSummary
+from uringtop.report import curve
 from uringtop.report.page import Page
 
 FIGURES = {
     "throughput": "{}s per second",
+    "narrowed_throughput": "{}s per second, narrowed",
     "mean_us": "mean latency, µs",
     "p50_us": "p50 latency, µs",
     "p99_us": "p99 latency, µs",
@@ -74,6 +77,23 @@ def _overview(page: Page, summary: Summary) -> None:
     frame = pd.DataFrame(list(throughput.values()), list(throughput), columns, dtype=float) * 100
     if not frame.dropna().empty:
         page.figure(plots.intervals(frame.dropna(), "Change in throughput", "%", reference=0))
+
+
+def _curve(page: Page, summary: Summary) -> None:
+    """If the cases are the values of one swept variable."""
+    names = [re.fullmatch(r"(\w+)=([\d.]+)", case.name) for case in summary.cases]
+    swept = [(name, case) for name, case in zip(names, summary.cases, strict=True) if name]
+    if len(swept) < max(2, len(names)) or len({name[1] for name, _ in swept}) > 1:
+        return
+    keys = {"throughput": "per_second", "p50_us": "p50", "p99_us": "p99", "cpu_us": "cpu"}
+    curves: dict[str, list[dict[str, object]]] = {}
+    for name, case in swept:
+        for variant in (each for each in case.variants if each.figures):
+            found = ((key, it.value) for key, it in variant.figures.items() if key in keys)
+            point = {keys[key]: it / 1e6 if key.endswith("_us") else it for key, it in found}
+            curves.setdefault(variant.name, []).append({"value": name[2], **point})
+    if curves:
+        page.figure(curve.figure(curves, swept[0][0][1], summary.cases[0].operation))
 
 
 def _figures(page: Page, case: CaseSummary) -> None:
@@ -175,6 +195,7 @@ def write_report(experiment: Experiment, summary: Summary, path: Path) -> None:
         page.note(f"Runs that went wrong: {len(summary.failures)}. They are listed at the end.")
     answer.draw(page, summary)
     _overview(page, summary)
+    _curve(page, summary)
     for case in summary.cases:
         _case(page, case)
     if summary.failures:

@@ -25,6 +25,8 @@ class Round:
     seconds: float = 0
     #: By variant, in the order of their turns.
     outcomes: dict[str, Outcome] = field(default_factory=dict)
+    #: What each server was held to, in a narrowed round.
+    cpu_share: float | None = None
 
 
 class RoundLog:
@@ -56,33 +58,47 @@ class RoundLog:
                 key = name if paired else trial
                 if each.outcomes[name].error:
                     failed[key] = (trial, each.outcomes[name])
-                else:
+                elif not each.cpu_share:
                     failed.pop(key, None)
                     good.append((trial, each.outcomes[name]))
         return good, list(failed.values())
+
+    def narrowed_turns(self, case: Case) -> list[dict[str, Any]]:
+        """As the binary's `Turn`."""
+        return [
+            _turn(name, each.number, outcome) | {"cpu_share": each.cpu_share}
+            for each in self.rounds
+            for name, outcome in each.outcomes.items()
+            if each.cpu_share and name in case.variants
+        ]
 
     def seconds_of(self, variant: str) -> float:
         """The length of the untraced rounds that it took part in."""
         return sum(one.seconds for one in self.rounds if variant in one.outcomes and not one.traced)
 
 
-def for_judge(case: Case, runs: Runs) -> dict[str, Any]:
+def _turn(variant: str, number: int, outcome: Outcome) -> dict[str, Any]:
+    figures, work = dict(outcome.figures), outcome.operations
+    return {
+        "run": variant,
+        "round": number,
+        "work": work,
+        "seconds": work / figures.pop("throughput"),
+        "cpu_seconds": work * figures.pop("cpu_us") / 1e6,
+        "figures": figures,
+    }
+
+
+def for_judge(case: Case, runs: Runs, log: RoundLog) -> dict[str, Any]:
     """As the binary's `Rounds`."""
     parts = {name for _, outcome in runs for name in outcome.ledger}
 
     def turn(trial: Trial, outcome: Outcome) -> dict[str, Any]:
-        figures, work = dict(outcome.figures), outcome.operations
+        own = _turn(trial.variant, trial.repeat, outcome)
         # A part that is absent from a measured total is zero.
         measured = (name for name in parts if name.partition(".")[0] in outcome.ledger)
-        return {
-            "run": trial.variant,
-            "round": trial.repeat,
-            "work": work,
-            "seconds": work / figures.pop("throughput"),
-            "cpu_seconds": work * figures.pop("cpu_us") / 1e6,
-            "figures": figures | {LEDGER + name: outcome.ledger.get(name, 0) for name in measured},
-            "recording": str(trial.folder / RECORDING_FILE) if trial.traced else None,
-        }
+        own["figures"] |= {LEDGER + name: outcome.ledger.get(name, 0) for name in measured}
+        return own | {"recording": str(trial.folder / RECORDING_FILE) if trial.traced else None}
 
-    turns = [turn(*run) for run in runs]
+    turns = [turn(*run) for run in runs] + log.narrowed_turns(case)
     return {"runs": list(case.variants), "unit": case.operation, "turns": turns}

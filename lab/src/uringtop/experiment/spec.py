@@ -47,6 +47,7 @@ RECIPE_KEYS: Mapping[str, values.Check] = {
 PAIRING_KEYS: Mapping[str, Callable[[object], float]] = {
     "traced_rounds": values.whole(MAX_REPEATS, least=0),
     "precision": values.percent,
+    "narrow": values.flag,
     "time_limit": values.positive(WEEK_SECONDS),
 }
 LAYER_KEYS = (*RECIPE_KEYS, "name", "vars")
@@ -172,7 +173,7 @@ def _schedule(top: Table, endings: Table) -> tuple[int, Pairing | None]:
     time_limit = found.get("time_limit", DEFAULT_TIME_LIMIT if is_endless else 0)
     repeats = int(found.get("repeats", MAX_ROUNDS if time_limit else 100))
     traced = min(repeats, int(found.get("traced_rounds", TRACED_ROUNDS)))
-    return repeats, Pairing(traced, precision, time_limit)
+    return repeats, Pairing(traced, precision, time_limit, bool(found.get("narrow")))
 
 
 def _check_pairable(cases: Sequence[Case], timings: bool) -> None:

@@ -51,6 +51,8 @@ class VariantSummary:
     events: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     model_share: float | None = None
     advice: list[dict[str, Any]] = field(default_factory=list)
+    #: What keeps it from doing more, as `explain --json` gives it.
+    limit: dict[str, Any] | None = None
     #: For a variant that takes a `step`.
     prediction: Prediction | None = None
 
@@ -64,6 +66,8 @@ class CaseSummary:
     notes: list[str]
     #: In sentences, the most that an I/O model could gain.
     bounds: list[str]
+    #: The share of a CPU that each server had for `narrowed_throughput`.
+    narrowed_to: float | None = None
 
 
 @dataclass
@@ -127,6 +131,9 @@ def _variant(at: int, answer: Mapping[str, Any], traced: Runs, timings: bool) ->
         findings=_usual_findings([outcome for _, outcome in traced]),
         traced_operations=sum(outcome.operations for _, outcome in traced),
     )
+    own.limit = run["limit"] if timings else None
+    if verdicts and verdicts[0]["narrowed_to"] and verdicts[0]["throughput"]:
+        own.changes["narrowed_throughput"] = Estimate.of(verdicts[0]["throughput"], "change")
     if own.figures and answer["sampled"] and (cost := run["cost"]["seconds"]):
         own.activities = {name: seconds * 1e6 for name, seconds in run["activities"].items()}
         own.activity_changes = {
@@ -140,8 +147,9 @@ def _variant(at: int, answer: Mapping[str, Any], traced: Runs, timings: bool) ->
     return own
 
 
-def _case(experiment: Experiment, case: Case, runs: Runs, root: Path, uringtop: str) -> CaseSummary:
-    answer = judge.rounds(for_judge(case, runs), root, uringtop)
+def _case(experiment: Experiment, case: Case, runs: Runs, store: Store, uringtop: str) -> CaseSummary:
+    root = store.root
+    answer = judge.rounds(for_judge(case, runs, store.rounds(case)), root, uringtop)
     places = {run["name"]: at for at, run in enumerate(answer["runs"])}
     variants: list[VariantSummary] = []
     for name, recipe in case.variants.items():
@@ -164,7 +172,8 @@ def _case(experiment: Experiment, case: Case, runs: Runs, root: Path, uringtop: 
     if not variants[0].figures:
         return CaseSummary(case.name, case.operation, variants, notes, [])
     notes += answer["notes"] + ([f"{answer['no_verdict']}."] if answer["no_verdict"] else [])
-    return CaseSummary(case.name, case.operation, variants, notes, answer["bounds"])
+    share = next((each["narrowed_to"] for each in answer["verdicts"]), None)
+    return CaseSummary(case.name, case.operation, variants, notes, answer["bounds"], share)
 
 
 def _run_notes(runs: Runs) -> list[str]:
@@ -189,7 +198,7 @@ def _notes(case: Case, runs: Runs, variants: Sequence[VariantSummary]) -> Iterat
     capped = [
         v.name for v in variants if bottleneck.is_load_bound(case.variants[v.name], v.figures)
     ]
-    if capped:
+    if capped and "narrowed_throughput" not in variants[0].figures:
         yield (
             f"The load generator was the bottleneck with {'; '.join(capped)}, so throughput and "
             "latency say nothing about the server. Compare CPU per operation, or give the load "
@@ -225,7 +234,7 @@ def summarise(
     for case in experiment.cases:
         log = store.rounds(case)
         good, failed = log.runs(case, summary.paired)
-        summary.cases.append(found := _case(experiment, case, good, store.root, uringtop))
+        summary.cases.append(found := _case(experiment, case, good, store, uringtop))
         summary.failures += [f"{trial}: {run.error} (see {trial.logs})" for trial, run in failed]
         summary.failures += _disagreements(good)
         for own in found.variants[summary.paired :]:

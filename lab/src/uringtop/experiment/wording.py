@@ -1,6 +1,7 @@
 """Estimates in words, for the report and the terminal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 from uringtop import measures
 from uringtop.experiment.estimate import Estimate
@@ -12,6 +13,7 @@ NO_DIFFERENCE = measures.NO_DIFFERENCE
 NO_CONCLUSION = "no conclusion: the load generator was the bottleneck"
 HEADLINE = {
     "throughput": "throughput",
+    "narrowed_throughput": "throughput, narrowed",
     "mean_us": "mean latency",
     "p99_us": "p99 latency",
     "cpu_us": "CPU per {}",
@@ -66,7 +68,8 @@ def headline(variant: VariantSummary, operation: str) -> dict[str, str]:
         if name in variant.changes and not (name == "mean_us" and "p99_us" in variant.changes)
     }
     if variant.load_bound and shown:
-        shown = {"throughput": NO_CONCLUSION} | {k: v for k, v in shown.items() if k == "cpu_us"}
+        kept = {k: v for k, v in shown.items() if k in ("narrowed_throughput", "cpu_us")}
+        shown = kept if "narrowed_throughput" in kept else {"throughput": NO_CONCLUSION} | kept
     return {HEADLINE[name].format(operation): words for name, words in shown.items()}
 
 
@@ -87,6 +90,20 @@ def cost_verdict(baseline: VariantSummary, variant: VariantSummary, operation: s
         f"{variant.name} costs {number(abs(after - before))} µs "
         f"{'more' if after > before else 'less'} CPU per {operation} than {baseline.name}: "
         f"{figures}."
+    )
+
+
+def limits(variants: Sequence[VariantSummary]) -> list[str]:
+    found = ((each.name, each.limit) for each in variants if each.limit)
+    return [f"Limit of {name} ({limit['kind']}): {limit['text']}." for name, limit in found]
+
+
+def step(variant: VariantSummary, advice: Mapping[str, Any]) -> str:
+    gain = advice["throughput"]
+    effect = f", for {gain['low']:.1%} to {gain['high']:.1%} more throughput" if gain else ""
+    return (
+        f"{variant.name}: {advice['text']}. That would save {advice['low_share']:.1%} to "
+        f"{advice['high_share']:.1%} of its CPU time{effect}."
     )
 
 

@@ -41,6 +41,8 @@ pub fn cpus(seen: &Evidence) -> Option<Bottleneck> {
     let fills_them = seen.useful_cpus() >= FULL * allowed && !is_one_thread && !seen.peeks();
     let is_starved = fullest(seen).is_some_and(|crew| crew.busiest_queued() > MOST_QUEUED);
     let is_crowded = queued >= 1.0 && idle.is_some_and(|idle| idle <= (1.0 - FULL) * allowed);
+    let mostly_queues = |crew: &Crew| crew.queued * (1.0 - crew.spin) > 0.5 * crew.size().max(1.0);
+    let is_starved = is_starved || seen.crews.iter().any(|it| seen.matters(it) && mostly_queues(it));
     (fills_them || is_starved || is_crowded).then(|| {
         let place = format::counted(allowed as u64, "CPU", "CPUs");
         let mut text = format!(

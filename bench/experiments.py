@@ -1,0 +1,85 @@
+"""Reruns the shipped experiments for about a minute each, and prints their tables for the manual.
+
+The first run of some also compiles a server. Results stay in build/experiments, and an entry that
+is there already is only printed: delete its folder to measure it again.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from typing import Any
+
+from programs import BUILD, ROOT
+
+#: An entry's experiment, the seconds of rounds in each of its cases, and its other options.
+ENTRIES: dict[str, tuple[str, float, str]] = {
+    "resp-backends": ("resp-backends", 45, "--set reads_per_write=1"),
+    "netty-transports": ("netty-transports", 40, "--set connections=128 --set warmup_seconds=6"),
+    "asio-backends": ("asio-backends", 20, ""),
+    "rust-runtimes": ("rust-runtimes", 9, ""),
+    "disk-engines": ("disk-engines", 8, "--set mebibytes=256"),
+    "disk-engines-ram": ("disk-engines", 8, "--storage ram --set mebibytes=256"),
+    "postgres-aio": ("postgres-aio", 25, "--set rows=300000"),
+    "postgres-aio-slow": ("postgres-aio", 25, "--storage slow --set rows=300000"),
+    "qemu-img": ("qemu-img", 20, ""),
+}
+
+Json = dict[str, Any]
+
+
+def change(found: Json | None) -> str:
+    if not found or found["low"] is None:
+        return "n/a"
+    value, low, high = (100 * found[key] for key in ("value", "low", "high"))
+    shown = f"{value:+.1f}%" if low <= 0 <= high else f"**{value:+.1f}%**"
+    return f"{shown} [{low:+.1f}, {high:+.1f}]".replace("-", "−")
+
+
+def cause(variant: Json) -> str:
+    """The activities that moved most, in µs for each operation."""
+    moved = variant["activity_changes"].items()
+    told = [(name, it["value"]) for name, it in moved if it["low"] and it["low"] * it["high"] > 0]
+    return ", ".join(f"`{name}` {value:+,.2f}" for name, value in told[:3]).replace("-", "−")
+
+
+def row(case: Json, variant: Json) -> str:
+    rate = "narrowed_throughput" if case["narrowed_to"] else "throughput"
+    held = f" at {case['narrowed_to']:.0%} of a CPU" if case["narrowed_to"] else ""
+    forms = {rate: "{:,.6g}/s" + held, "p99_us": "{:,.6g} µs", "cpu_us": "{:,.6g} µs"}
+
+    def cell(key: str) -> str:
+        if variant is not case["variants"][0] or key not in variant["figures"]:
+            return change(variant["changes"].get(key))
+        return forms[key].format(float(f"{variant['figures'][key]['value']:.3g}"))
+
+    limit = variant["limit"] or {"kind": "unknown", "where": None}
+    where = f"`{limit['kind']}`" + (f" ({limit['where']})" if limit["where"] else "")
+    name = ", ".join(filter(None, (case["name"], variant["name"])))
+    return f"| {' | '.join([name, *map(cell, forms), where, cause(variant)])} |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("entries", nargs="*", metavar="ENTRY", help=" ".join(ENTRIES))
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the time of the rounds")
+    args, status = parser.parse_args(), 0
+    if unknown := set(args.entries) - ENTRIES.keys():
+        parser.error(f"no entry is named {min(unknown)}")
+    for entry in args.entries or ENTRIES:
+        name, seconds, options = ENTRIES[entry]
+        folder = BUILD / "experiments" / entry
+        if not (folder / "summary.json").exists():
+            limits = ["--precision", "2", "--time-limit", f"{seconds * args.scale:g}"]
+            command = [ROOT / "scripts/experiment", name, "-o", folder, *limits, *options.split()]
+            status |= subprocess.run(list(map(str, command)), stdout=sys.stderr).returncode
+        if (folder / "summary.json").exists():
+            print(f"\n### {entry}\n\n| | Throughput | p99 | CPU each | Limit | µs that moved |")
+            print("|---|---|---|---|---|---|")
+            for case in json.loads((folder / "summary.json").read_text())["cases"]:
+                print(*(row(case, variant) for variant in case["variants"]), sep="\n", flush=True)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
