@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/fuse.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -91,13 +92,17 @@ int main(int argc, char **argv)
         errx(2, "usage: delayed FILE MEBIBYTES MICROSECONDS");
     size = (uint64_t)atol(argv[2]) << 20;
     delay_us = atol(argv[3]);
-    content = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    content = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (content == MAP_FAILED)
         err(1, "mmap");
     char options[64];
     device = SYS(open("/dev/fuse", O_RDWR));
     snprintf(options, sizeof(options), "fd=%d,rootmode=100000,user_id=0,group_id=0", device);
     SYS(mount("delayed", argv[1], "fuse", 0, options));
+    /* It leaves the namespace, which it would otherwise keep alive, and ends with the mount. */
+    SYS(unshare(CLONE_NEWNS));
+    SYS(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+    SYS(umount2(argv[1], MNT_DETACH));
     SYS(daemon(1, 0));
     for (int i = 1; i < IN_FLIGHT; i++)
         URING(-pthread_create(&(pthread_t){0}, NULL, serve_all, NULL));

@@ -34,7 +34,8 @@ pub struct Counters {
 impl Counters {
     pub fn now() -> Self {
         Self {
-            read_at: Instant::now(), limits: Vec::new(),
+            read_at: Instant::now(),
+            limits: Vec::new(),
             idle: idle_times(&read("/proc/stat")),
             disks: disks(&read("/proc/diskstats")),
         }
@@ -56,7 +57,9 @@ impl Counters {
         let disks = BTreeMap::from_iter(used);
         // A request that a limit held back is issued by a kernel thread, so `disk` does not tell whose.
         let mut users = Vec::from_iter(processes.iter().filter(|_| !disks.is_empty()));
-        users.sort_by_cached_key(|one| Reverse(one.cpu.iter().map(|row| row.seconds).sum::<Nanos>()));
+        users.sort_by_cached_key(|one| {
+            Reverse(one.cpu.iter().map(|row| row.seconds).sum::<Nanos>())
+        });
         let limits = users.into_iter().take(MOST_LIMITED).flat_map(|one| self.limits_over(one));
         for limit in Vec::from_iter(limits) {
             if self.limits.iter().all(|known| known.key() != limit.key()) {
@@ -76,8 +79,10 @@ impl Counters {
         let listed = read(format!("/proc/{}/cgroup", process.pid));
         let v1 = listed.lines().find_map(|line| Some(line.split_once(":blkio:")?.1));
         let mut limits = Vec::new();
-        for cgroup in Path::new(v1.unwrap_or(&process.cgroup)).ancestors().filter_map(Path::to_str) {
-            let of_v1 = |file: &str| read(format!("/sys/fs/cgroup/blkio{cgroup}/blkio.throttle.{file}"));
+        for cgroup in Path::new(v1.unwrap_or(&process.cgroup)).ancestors().filter_map(Path::to_str)
+        {
+            let of_v1 =
+                |file: &str| read(format!("/sys/fs/cgroup/blkio{cgroup}/blkio.throttle.{file}"));
             let of_v2 = |file: &str| read(format!("/sys/fs/cgroup{cgroup}/{file}"));
             let maxima = if v1.is_some() { String::new() } else { of_v2("io.max") };
             for [kind, counter, v1_limit, v1_counter, v1_word] in LIMITS {
@@ -87,7 +92,9 @@ impl Counters {
                 };
                 limits.extend(set.into_iter().filter_map(|(number, limit)| {
                     let used = match v1 {
-                        Some(_) => numbers_after(v1_word, &of_v1(&format!("{v1_counter}_recursive"))),
+                        Some(_) => {
+                            numbers_after(v1_word, &of_v1(&format!("{v1_counter}_recursive")))
+                        }
                         None => numbers_after(counter, &of_v2("io.stat")),
                     };
                     Some(IoLimit {

@@ -147,7 +147,9 @@ def _variant(at: int, answer: Mapping[str, Any], traced: Runs, timings: bool) ->
     return own
 
 
-def _case(experiment: Experiment, case: Case, runs: Runs, store: Store, uringtop: str) -> CaseSummary:
+def _case(
+    experiment: Experiment, case: Case, runs: Runs, store: Store, uringtop: str
+) -> CaseSummary:
     root = store.root
     answer = judge.rounds(for_judge(case, runs, store.rounds(case)), root, uringtop)
     places = {run["name"]: at for at, run in enumerate(answer["runs"])}

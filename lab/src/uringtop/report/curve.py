@@ -62,7 +62,9 @@ def report(folder: Path, title: str | None = None) -> Page:
     page.table(pd.DataFrame.from_dict(rows, orient="index").rename_axis(["run", variable]))
     page.heading(f"At {variable}={answer['sweep']['value']}")
     limits = ((run["name"], run["limit"]) for run in answer["runs"] if run["limit"])
-    page.bullets([*(f"Limit of {n} ({it['kind']}): {it['text']}." for n, it in limits), *answer["next"]])
+    page.bullets(
+        [*(f"Limit of {n} ({it['kind']}): {it['text']}." for n, it in limits), *answer["next"]]
+    )
     for note in answer["notes"]:
         page.note(note)
     return page

@@ -83,6 +83,24 @@ pub fn lock(seen: &Evidence) -> Option<Bottleneck> {
     (kinds[0] == Futex && has_spare_cpus && !is_one_thread).then(|| blocked(seen))?
 }
 
+/// Threads that serve one connection each, and wait for one another in the call in which they also
+/// wait for their clients. Only the replies that they owe meanwhile tell the two apart.
+pub fn latch(seen: &Evidence) -> Option<Bottleneck> {
+    let (crew, (owed, _)) = (seen.crews.first()?, seen.owed()?);
+    let (size, waiting) = (crew.size(), crew.asleep(&[Events, Socket]));
+    let stuck = owed.min(size) - (size - waiting);
+    let is_one_each = size >= 4.0 && owed <= 1.5 * size && seen.batch() < 1.5;
+    (is_one_each && stuck >= 0.5 * size && seen.drive.as_ref().is_none_or(|it| it.depth < 0.5 * stuck)).then(|| {
+        let waits = ["epoll_wait", "epoll_pwait", "poll", "ppoll"];
+        let place = seen.commonest(&waits).unwrap_or("a wait");
+        let text = format!(
+            "{stuck:.0} of the {size:.0} working threads of {} sleep in {place} while they owe a reply, as for a row's lock or another server",
+            crew.pool.name
+        );
+        reached(seen, LimitKind::Blocked, place, text, "Find what its requests wait for, and let fewer need it at once.".into())
+    })
+}
+
 fn shares_a_ring(seen: &Evidence) -> bool {
     seen.total.rings.iter().any(|ring| ring.shared && ring.requests > 0)
 }
@@ -112,11 +130,18 @@ pub fn blocked(seen: &Evidence) -> Option<Bottleneck> {
                 false => format!("Split the lock, or hold it for less time.{room}"),
             }
         }
-        Timer if !seen.has_clients() => format!("It sets its own pace: let it sleep less.{}", at_most(cpu_room(seen))),
-        _ if crew.pool.event_loop => {
+        Timer if !seen.has_clients() => {
+            format!("It sets its own pace: let it sleep less.{}", at_most(cpu_room(seen)))
+        }
+        _ if crew.pool.event_loop
+            && (seen.batch() >= 1.5 || seen.costs.run.processes == 1 && crew.pool.threads == 1) =>
+        {
             format!("Take {place} out of the event loop.{}", at_most(cpu_room(seen)))
         }
-        _ => format!("Avoid {place}, or run more threads through it.{}", at_most(cpu_room(seen))),
+        _ => format!(
+            "Take {place} off the path of each request, or let more requests share it.{}",
+            at_most(cpu_room(seen))
+        ),
     };
     Some(reached(seen, LimitKind::Blocked, &place, text, advice))
 }

@@ -42,7 +42,8 @@ pub fn cpus(seen: &Evidence) -> Option<Bottleneck> {
     let is_starved = fullest(seen).is_some_and(|crew| crew.busiest_queued() > MOST_QUEUED);
     let is_crowded = queued >= 1.0 && idle.is_some_and(|idle| idle <= (1.0 - FULL) * allowed);
     let mostly_queues = |crew: &Crew| crew.queued * (1.0 - crew.spin) > 0.5 * crew.size().max(1.0);
-    let is_starved = is_starved || seen.crews.iter().any(|it| seen.matters(it) && mostly_queues(it));
+    let is_starved =
+        is_starved || seen.crews.iter().any(|it| seen.matters(it) && mostly_queues(it));
     (fills_them || is_starved || is_crowded).then(|| {
         let place = format::counted(allowed as u64, "CPU", "CPUs");
         let mut text = format!(
@@ -54,17 +55,18 @@ pub fn cpus(seen: &Evidence) -> Option<Bottleneck> {
             Some(idle) if idle >= 0.7 => {
                 "A CPU stands idle while threads share another: pin them apart."
             }
-            _ if others.is_some() => "Give it more CPUs, or move the other work away.",
-            _ => "Give it more CPUs.",
+            _ if others.is_some() => "Give it twice the CPUs, or move the other work away.",
+            _ => "Give it twice the CPUs.",
         };
         let advice = format!("{advice}{}", at_most(cpu_room_of_threads(seen)));
         on_cpu(seen, 1.0, reached(seen, LimitKind::Cpus, &place, text, advice))
     })
 }
 
-/// By what factor the rate could rise if every thread had a CPU.
+/// By what factor the rate could rise on twice the CPUs, if it had them to itself.
 fn cpu_room_of_threads(seen: &Evidence) -> f64 {
-    1.0 / seen.crews.iter().map(|crew| crew.busiest * (1.0 - crew.spin)).fold(0.0, f64::max)
+    let fills = seen.crews.iter().map(|crew| crew.busiest * (1.0 - crew.spin));
+    1.0 / fills.fold(seen.useful_cpus() / (2.0 * seen.allowed_cpus()), f64::max)
 }
 
 pub fn thread(seen: &Evidence) -> Option<Bottleneck> {

@@ -209,6 +209,15 @@ impl<'a> Evidence<'a> {
             && share(waits, total(self.total.completions.iter().map(|row| row.count))) < 0.005
     }
 
+    /// How many replies it owed at a time, and how long one took, on average.
+    pub fn owed(&self) -> Option<(f64, Nanos)> {
+        let rows = || self.total.replies.iter();
+        let timed = total(rows().map(|row| row.time.count()));
+        let mean = Nanos(total(rows().map(|row| row.time.seconds.0)).checked_div(timed)?);
+        let rate = total(rows().map(|row| row.count)) as f64 / self.pace.seconds;
+        Some((rate * mean.seconds(), mean))
+    }
+
     /// How many events a loop's wait gives, where it gives any.
     pub fn batch(&self) -> f64 {
         let waits = || self.total.waits.iter();

@@ -1,22 +1,21 @@
 //! Names the limit. The first rule that holds gives it.
 
-use super::blocking::{blocked, lock};
+use super::blocking::{blocked, latch, lock};
 use super::cpu::{cpu_quota, cpus, thread};
 use super::evidence::{Crew, Drive, Evidence};
 use super::storage::{device, io_quota, workers};
 use super::{Bottleneck, LimitKind, capacity};
 use crate::format::{self, percent, short};
 pub use crate::measures::pools::NEVER_IDLE_SHARE as FULL;
-use crate::measures::total;
 use crate::measures::usage::waits_for_storage;
 use crate::snapshot::{Nanos, Role, Sleep};
 
 type Rule = fn(&Evidence) -> Option<Bottleneck>;
 
 pub fn name(seen: &Evidence) -> Result<Bottleneck, String> {
-    if std::env::var("DBG").is_ok() { eprintln!("{:?}", seen.pace); for c in &seen.crews { eprintln!("{} run {:.2} busiest {:.2} q {:.2} spin {:.2} {:.2?}", c.pool.name, c.running, c.busiest, c.queued, c.spin, Sleep::ALL.iter().map(|&k| c.asleep(&[k])).collect::<Vec<_>>()); } } //DBG
     let period = &seen.costs.run.period;
-    let rules: [Rule; 8] = [cpu_quota, io_quota, workers, lock, cpus, thread, device, blocked];
+    let rules: [Rule; 9] =
+        [cpu_quota, io_quota, workers, latch, lock, cpus, thread, device, blocked];
     if let Some(limit) = rules.iter().find_map(|rule| rule(seen)) {
         return Ok(limit);
     }
@@ -47,8 +46,14 @@ pub fn name(seen: &Evidence) -> Result<Bottleneck, String> {
     {
         return Err("its threads never wait for work, yet none is full".into());
     }
-    if !seen.has_clients() && waits_for_storage(seen.total) && seen.drive.is_none() && seen.pace.rate.is_some() {
-        return Err("it has no clients, and no disk's counters account for its wait for storage".into());
+    if !seen.has_clients()
+        && waits_for_storage(seen.total)
+        && seen.drive.is_none()
+        && seen.pace.rate.is_some()
+    {
+        return Err(
+            "it has no clients, and no disk's counters account for its wait for storage".into()
+        );
     }
     if let Some(time) = unexplained_wait(seen) {
         return Err(format!(
@@ -61,12 +66,9 @@ pub fn name(seen: &Evidence) -> Result<Bottleneck, String> {
 
 /// The mean time of a reply, if one is nearly always owed and its batch's work is far too short for it.
 fn unexplained_wait(seen: &Evidence) -> Option<Nanos> {
-    let rows = || seen.total.replies.iter();
-    let timed = total(rows().map(|row| row.time.count()));
-    let mean = Nanos(total(rows().map(|row| row.time.seconds.0)).checked_div(timed)?);
-    let rate = total(rows().map(|row| row.count)) as f64 / seen.pace.seconds;
-    let (owed, awake) = (rate * mean.seconds(), seen.crews.iter().map(|it| it.running + it.queued));
-    (owed >= 0.5 && owed > 10.0 * awake.sum::<f64>() * seen.batch()).then_some(mean)
+    let (owed, mean) = seen.owed()?;
+    let awake: f64 = seen.crews.iter().map(|it| it.running + it.queued).sum();
+    (owed >= 0.5 && owed > 10.0 * awake * seen.batch()).then_some(mean)
 }
 
 /// For a run that is at its limit now.

@@ -49,7 +49,8 @@ pub fn workers(seen: &Evidence) -> Option<Bottleneck> {
     let busy = crew.size() - crew.asleep(&[Events, Socket, Unseen]);
     let apps = || seen.crews.iter().filter(|crew| crew.role != Role::Worker);
     // Writes to one file take turns, so spare workers wake for them and go back to sleep.
-    let never_rest = crew.fullness() >= 0.8 || !seen.has_clients() && crew.running + crew.queued >= 0.8;
+    let never_rest =
+        crew.fullness() >= 0.8 || !seen.has_clients() && crew.running + crew.queued >= 0.8;
     let is_queued = punts >= 50 && (found_waiting >= 0.75 && busy >= 0.8 || never_rest);
     let is_short_of_cpus = crew.running >= FULL * seen.allowed_cpus() && crew.running > 1.5;
     let is_app_full = apps().any(|app| app.busiest * (1.0 - app.spin) >= FULL) && !seen.peeks();
