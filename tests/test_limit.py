@@ -1,4 +1,4 @@
-"""Each kind of limit is planted under both models, and named. Every plant is many times the noise."""
+"""Each kind of limit is planted under both models, and named. A plant is many times the noise."""
 
 import contextlib
 import json

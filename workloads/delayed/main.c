@@ -92,7 +92,8 @@ int main(int argc, char **argv)
         errx(2, "usage: delayed FILE MEBIBYTES MICROSECONDS");
     size = (uint64_t)atol(argv[2]) << 20;
     delay_us = atol(argv[3]);
-    content = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    content = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+                   -1, 0);
     if (content == MAP_FAILED)
         err(1, "mmap");
     char options[64];

@@ -1,6 +1,6 @@
 /*
- * A server for `resp load` whose limit is known by construction: limits epoll|uring PORT [KEY=VALUE...]
- * Each read is one SET or GET. PORT 0 picks a free port.
+ * A server for `resp load` whose limit is known by construction: limits epoll|uring PORT
+ * [KEY=VALUE...] Each read is one SET or GET. PORT 0 picks a free port.
  *
  *   loops=1     threads, each with a loop of its own
  *   spread=1    0 gives every connection to the first loop
