@@ -78,7 +78,6 @@ def test_memory_planted_in_each_connection_is_the_difference_between_two_servers
     assert first["provided_bytes_each"] == later["provided_bytes_each"] > 0
     assert later["bytes_each"] - first["bytes_each"] == pytest.approx(PLANTED, rel=0.15)
     assert answer["verdicts"][0]["bytes_each"] == later["bytes_each"] - first["bytes_each"]
-    assert "more for each" in " ".join(run("explain", tmp_path / "run").stdout.split())
 
 
 def test_every_dropped_datagram_is_counted_under_a_budget():

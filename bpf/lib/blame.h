@@ -1,6 +1,7 @@
 // Names the file behind a punt, a slow submit or a blocked loop.
 #pragma once
 
+#include "call_clock.h"
 #include "file_paths.h"
 #include "files.h"
 #include "threads.h"
@@ -85,12 +86,13 @@ __noinline int blame_for_punt(__u32 process, __u64 request, __u64 file, __u32 wh
     return 0;
 }
 
-// The request that a submitting call spends most ticks on, by a majority vote. It is kept only for
+// The request that a submitting call spends most time on, by a majority vote. It is kept only for
 // calls that outlast a tick. Two threads that share a slot lose their votes.
 struct submit_vote {
     __u64 task, file;
     __u32 entered_jiffies, counted_jiffies;
-    __u32 lead, op;
+    __u64 lead_ns;
+    __u16 counted_clock, op;
 };
 
 #define SUBMIT_VOTE_BITS 8
@@ -103,34 +105,39 @@ static __always_inline struct submit_vote *vote_of_current(void)
                          (64 - SUBMIT_VOTE_BITS)];
 }
 
-// Gives the ticks since the last vote to the request that was submitted last.
-__noinline int vote_for_last_request(struct thread *thread, __u32 jiffies)
+// Gives the time since the last vote to the request that was submitted last, or to no file. A wait
+// for a CPU is nobody's.
+__noinline int vote_for_last_request(struct thread *thread, __u32 jiffies, bool is_to_blame)
 {
+    struct task_struct *task = bpf_get_current_task_btf();
     struct submit_vote *vote = vote_of_current();
-    __u64 task = ADDRESS(bpf_get_current_task_btf());
 
     if (!thread)
         return 0;
     __u32 entered = thread->call_sampler.jiffies;
 
-    if (vote->task != task || vote->entered_jiffies != entered)
-        *vote = (struct submit_vote){task, 0, entered, entered};
-    __u32 ticks = jiffies - vote->counted_jiffies;
-
-    vote->counted_jiffies = jiffies;
-    // Before this call's first submission, the last one is an earlier call's.
-    if (!ticks || !thread->entered_ring)
+    if (vote->task != ADDRESS(task) || vote->entered_jiffies != entered)
+        *vote = (struct submit_vote){ADDRESS(task), 0, entered, entered, 0, thread->call_base};
+    if (jiffies == vote->counted_jiffies)
         return 0;
+    __u16 clock = call_clock(task, thread);
+    __u64 ns = (__u64)(__u16)(clock - vote->counted_clock) << CALL_CLOCK_SHIFT;
+
+    if (!thread->wants_events)
+        ns = excess((jiffies - vote->counted_jiffies) * options.tick_ns, ns);
+    vote->counted_jiffies = jiffies;
+    vote->counted_clock = clock;
     __u8 op = PEEK(struct io_kiocb, thread->issuing, opcode);
-    __u64 file =
-        options.op_traits[op] & OP_HAS_FILE ? PEEK(struct io_kiocb, thread->issuing, file) : 0;
+    __u64 file = is_to_blame && options.op_traits[op] & OP_HAS_FILE
+                     ? PEEK(struct io_kiocb, thread->issuing, file)
+                     : 0;
 
     if (file == vote->file) {
-        vote->lead += ticks;
-    } else if (ticks <= vote->lead) {
-        vote->lead -= ticks;
+        vote->lead_ns += ns;
+    } else if (ns <= vote->lead_ns) {
+        vote->lead_ns -= ns;
     } else {
-        vote->lead = ticks - vote->lead;
+        vote->lead_ns = ns - vote->lead_ns;
         vote->file = file;
         vote->op = op;
     }
@@ -169,8 +176,9 @@ __noinline __u64 only_file_of_aio_call(void)
 }
 
 // At the return of a submitting call that kept its thread for `ns`.
-__noinline int blame_for_slow_submit(struct thread *thread, __u32 call, __u64 ns)
+__noinline int blame_for_slow_submit(struct thread *thread, __u32 call, __u64 ns, __u32 submitted)
 {
+    const __s32 large_result = 1 << 20;
     struct task_struct *task = bpf_get_current_task_btf();
     struct submit_vote *vote = vote_of_current();
     __u64 file;
@@ -182,9 +190,12 @@ __noinline int blame_for_slow_submit(struct thread *thread, __u32 call, __u64 ns
         file = only_file_of_aio_call();
         what = syscall_slot(task, syscall_number(user_registers(task)));
     } else {
-        vote_for_last_request(thread, bpf_jiffies64());
-        // A lead of a third of the ticks takes a majority, which the vote is sure to find.
-        file = vote->lead * options.tick_ns * 3 >= ns ? vote->file : 0;
+        // The end of the call also finishes the other requests, so a small last one is not blamed.
+        __s32 result = PEEK(struct io_kiocb, thread->issuing, cqe.res);
+
+        vote_for_last_request(thread, bpf_jiffies64(), submitted == 1 || result >= large_result);
+        // A lead of a third of the time takes a majority, which the vote is sure to find.
+        file = vote->lead_ns * 3 >= ns ? vote->file : 0;
         what = vote->op;
     }
     if (has_path(kind_of_file(file)))

@@ -140,7 +140,7 @@ static __always_inline int submit(struct io_kiocb *request, bool prepared)
     if (!thread->in_call)
         watch_reaping(ADDRESS(ring));
     else if (RARELY(jiffies != thread->call_sampler.jiffies))
-        vote_for_last_request(thread, jiffies);
+        vote_for_last_request(thread, jiffies, thread->entered_ring); // zero before the first
     thread->issuing = address;
     thread->entered_ring = ADDRESS(ring);
     thread->ring_flags = ring->flags;

@@ -24,8 +24,6 @@ HISTOGRAM(wait_time, waits, time, KEYS(enum call call : 8));
 HISTOGRAM(blocking, waits, blocking, KEYS(enum call call : 8));
 
 #define SHORTEST_BLOCKING_NS 8000000
-// The unit of `call_clock`, about a millisecond.
-#define CALL_CLOCK_SHIFT 20
 
 static __always_inline bool is_event_loop_call(enum syscall_kind kind)
 {
@@ -65,19 +63,8 @@ static __always_inline void enter_ring(struct task_struct *task, struct thread *
         start_spinning(thread);
 }
 
-// A call that asks for events may rightly sleep, so only its CPU time counts against it. Against
-// any other call, all but its wait for a CPU counts.
-static __always_inline __u16 call_clock(struct task_struct *task, struct thread *thread)
-{
-    __u64 on_cpu = task->se.sum_exec_runtime, queued = run_delay(task);
-
-    barrier_var(on_cpu);
-    barrier_var(queued);
-    return (thread->wants_events ? on_cpu : queued) >> CALL_CLOCK_SHIFT;
-}
-
 // For a call that submitted, and took `ns`.
-__noinline int count_blocking(struct thread *thread, __u32 call, __u64 ns)
+__noinline int count_blocking(struct thread *thread, __u32 call, __u64 ns, __u32 submitted)
 {
     if (!thread)
         return 0;
@@ -94,7 +81,7 @@ __noinline int count_blocking(struct thread *thread, __u32 call, __u64 ns)
     if (ns < SHORTEST_BLOCKING_NS)
         return 0;
     COUNT_DURATION(blocking, ns, 1, .process = thread->process, .call = call);
-    return blame_for_slow_submit(thread, call, ns);
+    return blame_for_slow_submit(thread, call, ns, submitted);
 }
 
 static __always_inline void begin_call(struct task_struct *task, struct thread *thread,
@@ -175,7 +162,8 @@ static __always_inline void end_call(struct task_struct *task, struct thread *th
     __u32 ticks = bpf_jiffies64() - thread->call_sampler.jiffies;
 
     if (RARELY(ticks && submitted))
-        count_blocking(thread, call, now ? now - thread->call_edge_ns : ticks * options.tick_ns);
+        count_blocking(thread, call, now ? now - thread->call_edge_ns : ticks * options.tick_ns,
+                       submitted);
     leave_loop(task, thread, call, thread->wants_events ? loop : 0, now);
     if (RARELY(thread->spinning_since))
         stop_spinning(thread);

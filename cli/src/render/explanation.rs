@@ -6,7 +6,7 @@ use super::advice;
 use super::cells::wrap;
 use super::functions::functions;
 use super::grid::{Column, Grid, Kind};
-use super::surroundings::{outside, surroundings};
+use super::surroundings::{pressing, surroundings};
 use super::verdict::{bounds, plural, verdicts};
 use crate::format;
 use crate::measures::compare::{ActivityChange, Event, Explanation, Gate, Profile, Relative};
@@ -89,8 +89,8 @@ fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cuts: usize
         }
     }
     blocks.push(prose(bounds(explanation)));
-    blocks.push(prose(Vec::from_iter(outside(explanation))));
-    blocks.push(until(2, prose(surroundings(explanation))));
+    blocks.push(prose(pressing(explanation)));
+    blocks.push(until(3, prose(surroundings(explanation))));
     blocks.push(until(1, prose(advice::waiting(explanation))));
     blocks.push(until(2, prose(advice::steps(explanation, (rows / 3).max(1)))));
     blocks.extend((first.by_turns.is_none()).then(|| until(3, runs(explanation))));

@@ -6,17 +6,25 @@ use crate::format::{bytes, exact, percent, rate};
 use crate::measures::compare::{Blame, Connected, Explanation, Profile};
 use crate::snapshot::Trouble;
 
+fn whose(explanation: &Explanation, run: &Profile) -> String {
+    if explanation.runs.len() > 1 { format!(" in {}", run.name) } else { String::new() }
+}
+
+/// What no figure of CPU time shows, or what changes one. A page is never too full for these.
+pub fn pressing(explanation: &Explanation) -> Vec<String> {
+    let sockets = explanation.runs.iter().flat_map(|run| {
+        let found = run.surroundings.findings.iter().filter(|finding| is_at_socket(finding));
+        found.map(|it| format!("Socket{}: {} {}", whose(explanation, run), it.summary, it.advice))
+    });
+    outside(explanation).into_iter().chain(sockets).collect()
+}
+
 pub fn surroundings(explanation: &Explanation) -> Vec<String> {
     let of_run = |run: &Profile| {
-        let whose =
-            if explanation.runs.len() > 1 { format!(" in {}", run.name) } else { "".into() };
-        let around = &run.surroundings;
-        let sockets = around.findings.iter().filter(|finding| is_at_socket(finding));
-        let sockets = sockets.map(|it| format!("Socket{whose}: {} {}", it.summary, it.advice));
+        let (whose, around) = (whose(explanation, run), &run.surroundings);
         let files = around.files.iter().map(|it| format!("File{whose}: {}", blamed(it)));
         let buffers = around.buffer_shortage.iter();
-        let buffers = buffers.map(|it| format!("ENOBUFS{whose}: {}", it.in_words()));
-        Vec::from_iter(sockets.chain(files).chain(buffers))
+        Vec::from_iter(files.chain(buffers.map(|it| format!("ENOBUFS{whose}: {}", it.in_words()))))
     };
     explanation.runs.iter().flat_map(of_run).chain(connections(explanation)).collect()
 }
@@ -65,7 +73,7 @@ fn connections(explanation: &Explanation) -> Option<String> {
 }
 
 /// What was done outside the threads, and what that did to each verdict.
-pub fn outside(explanation: &Explanation) -> Option<String> {
+fn outside(explanation: &Explanation) -> Option<String> {
     let all = explanation.runs.iter().filter_map(|run| Some((run, run.surroundings.outside?)));
     let all = Vec::from_iter(all.filter(|(run, _)| run.has_shares));
     all.iter().find(|(run, outside)| outside.matters_to(run))?;
