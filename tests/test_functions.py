@@ -94,7 +94,9 @@ def test_a_recording_explains_without_its_program(calls, tmp_path):
     program.unlink()
     answer = json.loads(run("explain", "--json", "--ops", "100", *paths).stdout)
     planted = answer["runs"][1]
-    assert answer["function_changes"][0]["name"] == planted["functions"][0]["name"] == "rehash_table"
+    assert (
+        answer["function_changes"][0]["name"] == planted["functions"][0]["name"] == "rehash_table"
+    )
     assert answer["function_changes"][0]["low"] > 0
     assert sum(one["seconds"] for one in planted["functions"]) == pytest.approx(
         planted["activities"]["user"]

@@ -16,7 +16,7 @@ SHARED := $(wildcard common/*.h) Makefile
 
 .PHONY: all arm64 $(NAMES)
 all: $(NAMES)
-arm64: $(BUILD)/arm64/workloads/known
+arm64: $(BUILD)/arm64/workloads/known $(BUILD)/arm64/workloads/calls
 $(NAMES): %: $(OUT)/%
 
 -include $(wildcard */flags.mk)

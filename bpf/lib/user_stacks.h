@@ -10,6 +10,9 @@
 #define BYTES_FROM_KERNEL 1024
 #define BYTES_FROM_LIBRARY 4096
 
+// Kernel time is most of a server's and has few call sites, so fewer samples tell them apart.
+#define KERNEL_STRIDE 4
+
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
     return !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) &&
@@ -118,7 +121,8 @@ static __always_inline bool send_caller(__u64 label)
 __noinline int send_sample(__u32 process, __u32 activity)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    __u32 stride = code_state.stride, size = BYTES_FROM_KERNEL;
+    __u32 stride = code_state.stride * (activity == ACTIVITY_USER ? 1 : KERNEL_STRIDE);
+    __u32 size = BYTES_FROM_KERNEL;
 
     if (!stride || !has_user_stack(task) || (stride > 1 && bpf_get_prandom_u32() % stride))
         return 0;

@@ -190,7 +190,7 @@ impl Collector {
         if let Some(percent) = budget {
             collector.windows = Some(Windows::begin(&mut collector, percent, &options.probing)?);
         }
-        collector.globals_mut().code_state.stride = options.drill.is_none().into();
+        collector.start_functions(options);
         collector.track_present_targets()?;
         collector.note_blind_spots(&kernel);
         collector.start_drilling(&kernel, options)?;

@@ -9,11 +9,11 @@ use crate::snapshot::Activity;
 /// Of a run's cost. Less is not worth a line.
 const LEAST_SHARE: f64 = 0.005;
 
-/// At most `most` functions, and fewer call sites.
+/// About `most` call sites, and half as many functions again.
 pub fn functions(explanation: &Explanation, run: &Profile, most: usize) -> Vec<String> {
     let time = TimeUnit::for_runs(&explanation.runs);
     let title = format!("{}/{} by function", time.name, explanation.unit);
-    let limits = [most.max(1), most * 3 / 4];
+    let limits = [(most * 3 / 2).max(2), most.max(1)];
     let first = &explanation.runs[0];
     let is_worth = |seconds: f64| seconds.abs() >= LEAST_SHARE * first.cost.seconds;
     if std::ptr::eq(run, first) {

@@ -19,8 +19,8 @@ const SAMPLES_PER_SECOND: f64 = 2000.0;
 pub struct Tally {
     /// The samples, and how many they stand for.
     open: FxHashMap<(u32, Activity, Caller), (u64, u64)>,
-    /// How many the sampler has offered, and since when.
-    offered: Option<(u64, Instant)>,
+    /// How many have come at the present stride, and since when.
+    received: Option<(u64, Instant)>,
 }
 
 fn other() -> Caller {
@@ -35,16 +35,17 @@ impl Tally {
         }
         let (samples, weights) = self.open.entry(key).or_default();
         (*samples, *weights) = (*samples + 1, *weights + weight);
-        self.offered.iter_mut().for_each(|offered| offered.0 += weight);
+        self.received.iter_mut().for_each(|received| received.0 += 1);
     }
 
     /// One sample in how many to unwind from now on. None while it is too soon to tell.
-    pub fn stride(&mut self) -> Option<u32> {
-        let (offered, since) = *self.offered.get_or_insert((0, Instant::now()));
+    pub fn stride(&mut self, present: u32) -> Option<u32> {
+        let (received, since) = *self.received.get_or_insert((0, Instant::now()));
         let seconds = since.elapsed().as_secs_f64();
-        (offered as f64 > SAMPLES_PER_SECOND / 4.0 || seconds > 0.5).then(|| {
-            self.offered = Some((0, Instant::now()));
-            ((offered as f64 / seconds / SAMPLES_PER_SECOND).ceil() as u32).clamp(1, 1024)
+        (received as f64 > SAMPLES_PER_SECOND / 4.0 || seconds > 0.5).then(|| {
+            self.received = Some((0, Instant::now()));
+            ((received as f64 * f64::from(present) / seconds / SAMPLES_PER_SECOND).ceil() as u32)
+                .min(1024)
         })
     }
 

@@ -23,12 +23,12 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use libbpf_rs::{MapCore, MapHandle, RingBuffer, RingBufferBuilder};
 
-use super::Collector;
 use super::names::nth;
 use super::read::files::path_of;
 use super::read::shared_memory::fresh;
 use super::skeleton::types::{self, code_record};
 use super::skeleton::{UringtopSkel, decode};
+use super::{Collector, Options};
 use crate::snapshot::Activity;
 pub use caller::Caller;
 use functions::Tally;
@@ -41,6 +41,9 @@ use unwind::{Cache, NotYet, StackCopy, Unwinding};
 /// For the tables of all files together. `stacks` is brief, and is asked for them.
 const ROOM: u64 = 256 << 20;
 const ROOM_FOR_STACKS: u64 = 2 << 30;
+/// In per cent. What is left on for long has time to gather its samples.
+const SMALL_BUDGET: f64 = 1.0;
+const STRIDE_UNDER_SMALL_BUDGET: u32 = 4;
 const MOST_CALLERS: usize = 1 << 14;
 /// Its server can hold a reader for good, past even SIGKILL.
 const FUSE: u64 = libc::FUSE_SUPER_MAGIC as u64;
@@ -53,6 +56,7 @@ pub struct Code {
     reader: Rc<RefCell<Reader>>,
     file_numbers: MapHandle,
     walked_spaces: MapHandle,
+    least_stride: u32,
 }
 
 struct Reader {
@@ -90,6 +94,7 @@ impl Code {
             reader,
             file_numbers: MapHandle::try_from(&maps.file_numbers)?,
             walked_spaces: MapHandle::try_from(&maps.spaces)?,
+            least_stride: 1,
         })
     }
 
@@ -154,6 +159,15 @@ impl Code {
 }
 
 impl Collector {
+    pub(super) fn start_functions(&mut self, options: &Options) {
+        if options.probing.budget.is_some_and(|percent| percent <= SMALL_BUDGET) {
+            self.code.least_stride = STRIDE_UNDER_SMALL_BUDGET;
+        }
+        if options.drill.is_none() {
+            self.globals_mut().code_state.stride = self.code.least_stride;
+        }
+    }
+
     /// Spares the reading of programs' files where nothing would show or keep their functions.
     pub fn skip_functions(&mut self, why: &str) {
         self.globals_mut().code_state.stride = 0;
@@ -180,9 +194,11 @@ impl Collector {
 
     pub(super) fn read_code(&mut self) -> Result<()> {
         self.code.read(false)?;
-        let wanted = self.code.reader.borrow_mut().tally.stride();
-        let stride = &mut self.globals_mut().code_state.stride;
-        *stride = wanted.filter(|_| *stride != 0).unwrap_or(*stride);
+        let present = self.globals().code_state.stride;
+        let wanted = self.code.reader.borrow_mut().tally.stride(present);
+        if let Some(wanted) = wanted.filter(|_| present != 0) {
+            self.globals_mut().code_state.stride = wanted.max(self.code.least_stride);
+        }
         Ok(())
     }
 }
