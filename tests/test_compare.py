@@ -20,6 +20,8 @@ LOAD = f"{TOY} load {{port}} 50"
 BRIEF = ("--precision", 100, "--time-limit", 100)
 #: Makes the file `now` in the fifth measured round. Only two are traced.
 MIDWAY = """grep -v timed out/turns.jsonl | grep -q '"round":4' && touch now"""
+#: For a test that counts loads, since a client that fills its CPU would bring extra rounds.
+FREE = ("--narrow", "off")
 NAMES = ("-n", "old", "-n", "new")
 NOBODY = 65534
 
@@ -64,7 +66,7 @@ def test_both_models_are_credited_with_the_clients_requests_and_the_folder_tells
     resp, client = workload("resp"), tool("valkey-benchmark")
     servers = [f"'{resp}' serve {backend} {{port}}" for backend in ("epoll", "uring")]
     load = f"'{client}' -p {{port}} -t get -c 10 -n 5000 -q"
-    shown = compare(*servers, "--load", load, *BRIEF, "-o", "out", "--json").stdout
+    shown = compare(*servers, "--load", load, *BRIEF, *FREE, "-o", "out", "--json").stdout
     answer = json.loads(shown)
 
     for name in ("epoll", "uring"):
@@ -89,7 +91,7 @@ def test_a_load_of_fixed_time_is_counted_as_its_client_counts():
     load = f"'{resp}' load {{port}} 8 0.05 0 >> $(cat name-{{port}})"
     servers = [f"echo {n} > name-{{port}}; {s}" for n, s in zip(NAMES[1::2], servers, strict=True)]
     gate = ("--fail-above", "cpu=20")
-    compare(*servers, "--load", load, *NAMES, *BRIEF, *gate, "-o", "out", status=3)
+    compare(*servers, "--load", load, *NAMES, *BRIEF, *FREE, *gate, "-o", "out", status=3)
     for name in ("old", "new"):
         counted = [turn["work"] for turn in quiet_turns(name)]
         told = [int(line.split()[0]) for line in Path(name).read_text().splitlines()]

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import URINGTOP, Background, need_root, run, tool, wait_until, workload
+from harness import ROOT, URINGTOP, Background, need_root, run, tool, wait_until, workload
 from harness.cgroups import new_cgroups, own_cgroups, quota
 
 pytestmark = pytest.mark.alone
 both_models = pytest.mark.parametrize("model", ["epoll", "uring"])
+#: A plant that waits for a CPU would have another limit.
+FAVOURED = ("nice", "-n", -20)
 FIRST_CPU, LAST_CPU = (("taskset", "-c", pick(os.sched_getaffinity(0))) for pick in (min, max))
 
 
@@ -21,10 +23,10 @@ FIRST_CPU, LAST_CPU = (("taskset", "-c", pick(os.sched_getaffinity(0))) for pick
 def loaded(model, options, rate=0, inside=()):
     """Yields the PID of a server that 16 clients keep at work."""
     need_root()
-    with Background(*inside, workload("limits"), model, 0, *options.split()) as server:
+    with Background(*FAVOURED, *inside, workload("limits"), model, 0, *options.split()) as server:
         server.wait_for("listening")
         port = server.stdout.strip().rpartition(":")[2]
-        with Background(*LAST_CPU, workload("resp"), "load", port, 16, 0, rate):
+        with Background(*FAVOURED, *LAST_CPU, workload("resp"), "load", port, 16, 0, rate):
             yield server.pid
 
 
@@ -108,28 +110,51 @@ def fio(path, *options):
 
 
 @pytest.mark.parametrize("engine", ["libaio", "io_uring"])
-def test_one_large_read_at_a_time_and_a_cgroup_that_allows_few(blocks, engine):
-    reads = fio(blocks, "--rw=randread", "--direct=1", f"--ioengine={engine}")
-    limit = explained("--", *reads, "--bs=512k")["runs"][0]["limit"]
-    assert limit["kind"] == "device" and "in flight" in limit["text"]
+def test_one_read_at_a_time_from_a_slow_disk(scratch, engine):
+    need_root()
+    path = scratch / "disk/blocks"
+    reads = fio(path, "--size=1m", "--rw=randread", "--direct=1", f"--ioengine={engine}")
+    on_disk = ("unshare", "--mount", ROOT / "scripts/lib/on-storage", "slow", path.parent)
+    filled = (
+        "sh",
+        "-c",
+        f"dd if=/dev/zero of='{path}' bs=1M count=1 conv=fsync && exec \"$@\"",
+        "sh",
+    )
+    environment = os.environ | {
+        "PATH": f"{workload('delayed').parent}:{os.environ['PATH']}:/usr/sbin"
+    }
+    done = run(
+        "explain", "--json", "--", *reads, prefix=(*FAVOURED, *on_disk, *filled), env=environment
+    )
+    limit = json.loads(done.stdout)["runs"][0]["limit"]
+    assert limit["kind"] == "device" and limit["where"].startswith("loop")
+    assert limit["advice"].startswith("Deepen the queue")
 
-    parents = [it for it in own_cgroups(1) if (it / "blkio.throttle.read_iops_device").exists()]
-    if parents:
-        name, disk = f"uringtop-{os.getpid()}", Path(f"/sys/block/{limit['where']}/dev").read_text()
-        with new_cgroups(parents, name) as inside:
-            (parents[0] / name / "blkio.throttle.read_iops_device").write_text(
-                f"{disk.strip()} 200"
-            )
-            limit = explained("--", *inside, *reads, "--iodepth=8", "--runtime=2")["runs"][0][
-                "limit"
-            ]
-        assert limit["kind"] == "quota" and "200 reads a second" in limit["text"]
+
+def test_a_cgroup_that_allows_few_reads(blocks):
+    need_root()
+    name, setting = f"uringtop-{os.getpid()}", "blkio.throttle.read_iops_device"
+    parents = [it for it in own_cgroups(1) if (it / setting).exists()]
+    if not parents:
+        pytest.skip("it needs the blkio controller of cgroup v1")
+    number = blocks.stat().st_dev
+    disk = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
+    disk = disk.parent if (disk / "partition").exists() else disk
+    reads = fio(blocks, "--rw=randread", "--direct=1", "--ioengine=io_uring", "--iodepth=8")
+    with new_cgroups(parents, name) as inside:
+        (parents[0] / name / setting).write_text(f"{(disk / 'dev').read_text().strip()} 200")
+        limit = explained("--", *inside, *reads, "--runtime=2")["runs"][0]["limit"]
+    assert limit["kind"] == "quota" and "200 reads a second" in limit["text"]
 
 
 def test_buffered_writes_that_queue_for_one_worker(blocks):
     writes = ("--rw=randwrite", "--bs=1m", "--iodepth=32", "--invalidate=0", "--force_async=1")
     command = fio(blocks, "--ioengine=io_uring", "--scramble_buffers=0", *writes)
-    assert named(explained("--", *command)["runs"][0]["limit"]) == ("workers", "iou-wrk-#")
+    assert named(explained("--", *FAVOURED, *command)["runs"][0]["limit"]) == (
+        "workers",
+        "iou-wrk-#",
+    )
 
 
 def twins(*options):

@@ -28,6 +28,9 @@ struct Header {
 struct Addition {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     turns: Vec<Turn>,
+    /// Apart, so that no script takes them for turns at the load's own pace.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    narrowed: Vec<Turn>,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,7 +58,8 @@ impl TurnLog {
     }
 
     pub fn add_round(&mut self, turns: &[Turn]) -> Result<()> {
-        self.append(&Addition { turns: turns.into(), ..Addition::default() })
+        let (turns, narrowed) = turns.iter().cloned().partition(|turn| turn.cpu_share.is_none());
+        self.append(&Addition { turns, narrowed, ..Addition::default() })
     }
 
     pub fn add_note(&mut self, note: &str) -> Result<()> {
@@ -94,8 +98,8 @@ fn read(path: &Path) -> Result<Rounds> {
     ensure!(version <= VERSION, "it has format version {version}; upgrade uringtop");
     while lines.advance()? {
         match serde_json::from_slice(lines.text()) {
-            Ok(Addition { turns, note, no_verdict }) => {
-                rounds.turns.extend(turns);
+            Ok(Addition { turns, narrowed, note, no_verdict }) => {
+                rounds.turns.extend(turns.into_iter().chain(narrowed));
                 rounds.notes.extend(note);
                 rounds.no_verdict = no_verdict.or(rounds.no_verdict);
             }

@@ -77,6 +77,10 @@ impl Narrowing {
         own.load_cpu_seconds += load_cpu_seconds;
     }
 
+    pub fn rounds_seen(&self) -> u32 {
+        self.free[0].turns.max(1) as u32
+    }
+
     /// Call it after each quiet round. It decides once.
     pub fn decide(&mut self) {
         let played = || self.free.iter().filter(|own| own.score.seconds > 0.0);

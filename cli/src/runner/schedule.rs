@@ -294,7 +294,10 @@ impl Game<'_> {
     /// Follows the quiet round with this number, if the load is what limits throughput.
     fn narrowed_round(&mut self, round: u32, most: usize) -> Result<()> {
         self.narrowing.decide();
+        let mut first = round;
         if self.narrowing.share.is_some() && self.quotas.is_empty() {
+            // The rounds that it took to decide get theirs now.
+            first = round.saturating_sub(self.narrowing.rounds_seen() - 1);
             let enclose = |up: &Contender| {
                 let quota =
                     Quota::of(up.tree()).context("no cgroup here has the cpu controller")?;
@@ -309,7 +312,8 @@ impl Game<'_> {
                 }
             }
         }
-        if self.narrowing.share.is_some() {
+        let is_on = self.narrowing.share.is_some();
+        for round in (first..=round).filter(|_| is_on) {
             let before = self.round_seconds;
             let players = self.players(Kind::Quiet, most.saturating_add(1));
             let scores = self.round(players, round, Kind::Narrowed)?;

@@ -227,8 +227,12 @@ impl Sample {
 }
 
 fn hot_tables(seen: &Ledger) -> Ledger {
-    let syscalls =
-        |row: &Pools| Pools { name: row.name.clone(), syscalls: row.syscalls, ..Pools::default() };
+    let syscalls = |row: &Pools| Pools {
+        name: row.name.clone(),
+        syscalls: row.syscalls,
+        allowed_cpus: row.allowed_cpus,
+        ..Pools::default()
+    };
     let mut tables = seen.clone();
     let unscaled = [UnderBudget::Exact, UnderBudget::Glimpsed].into_iter();
     unscaled.flat_map(Ledger::under_budget).for_each(|table| tables.clear(table));

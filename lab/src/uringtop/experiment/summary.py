@@ -131,7 +131,7 @@ def _variant(at: int, answer: Mapping[str, Any], traced: Runs, timings: bool) ->
         findings=_usual_findings([outcome for _, outcome in traced]),
         traced_operations=sum(outcome.operations for _, outcome in traced),
     )
-    own.limit = run["limit"] if timings else None
+    own.limit = run["limit"] if own.figures else None
     if verdicts and verdicts[0]["narrowed_to"] and verdicts[0]["throughput"]:
         own.changes["narrowed_throughput"] = Estimate.of(verdicts[0]["throughput"], "change")
     if own.figures and answer["sampled"] and (cost := run["cost"]["seconds"]):

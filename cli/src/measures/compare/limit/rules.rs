@@ -46,13 +46,10 @@ pub fn name(seen: &Evidence) -> Result<Bottleneck, String> {
     {
         return Err("its threads never wait for work, yet none is full".into());
     }
-    if !seen.has_clients()
-        && waits_for_storage(seen.total)
-        && seen.drive.is_none()
-        && seen.pace.rate.is_some()
-    {
+    if !seen.has_clients() && waits_for_storage(seen.total) && seen.pace.rate.is_some() {
         return Err(
-            "it has no clients, and no disk's counters account for its wait for storage".into()
+            "it has no clients, and waits for storage more than any disk's counters account for"
+                .into(),
         );
     }
     if let Some(time) = unexplained_wait(seen) {
