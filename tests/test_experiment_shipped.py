@@ -88,3 +88,12 @@ def test_postgres_aio(scratch):
     tool("postgres")
     [ledgers] = quick("postgres-aio", scratch, "--repeats", "1").values()
     assert ledgers["sync"]["sqes"] == ledgers["worker"]["sqes"] == 0 < ledgers["io_uring"]["sqes"]
+
+
+def test_the_twins_from_debian_are_valid_experiments():
+    for name, variants in (
+        ("qemu-img", {"native", "io_uring"}),
+        ("asio-backends", {"epoll", "io_uring"}),
+    ):
+        cases = read_experiment(ROOT / f"lab/experiments/{name}.toml").cases
+        assert [set(case.variants) for case in cases] == [variants] * 2
