@@ -32,11 +32,11 @@ UNSEEN = {
 }
 #: The first client saturates these servers. The second spends longer on a request than they do.
 TWINS = [
-    ("resp serve epoll {port} work=4000", "resp serve epoll {port} work=6000"),
-    ("resp serve epoll {port} work=4000", "resp serve uring {port} work=4000"),
+    ("resp serve epoll {port} work=20000", "resp serve epoll {port} work=24000"),
+    ("resp serve epoll {port} work=10000", "resp serve uring {port} work=10000"),
 ]
 FAST_CLIENT = "resp load {port} 64 0.1 0"
-SLOW_CLIENT = "resp load {port} 64 0.1 0 work=20000"
+SLOW_CLIENT = "resp load {port} 64 0.1 0 work=50000"
 
 
 @contextmanager
@@ -54,11 +54,15 @@ def client(port: int, connections: int, seconds: float, rate: float) -> list[str
 
 
 def saturated(pid: int, port: int, seconds: float) -> tuple[float, float]:
-    """Requests a second, and the share of the time that the server ran."""
+    """Requests for each second of the server's CPU time, and the share of the time that it ran.
+
+    A client with one CPU cannot fill the cheapest servers, so the clock would understate them.
+    """
     before = cpu_seconds(pid)
     said = subprocess.check_output(client(port, 128, seconds, 0), text=True)
     requests, took = map(float, re.findall(r"[\d.]+", said))
-    return requests / took, (cpu_seconds(pid) - before) / took
+    used = cpu_seconds(pid) - before
+    return requests / used, used / took
 
 
 def predict(name: str, command: str, seconds: float) -> None:
@@ -80,8 +84,17 @@ def predict(name: str, command: str, seconds: float) -> None:
 
 def narrow(twins: tuple[str, str], seconds: float) -> None:
     cells = []
-    for load in (FAST_CLIENT, SLOW_CLIENT):
-        options = ["--pin", "--json", "--precision", "1.5", "--time-limit", str(15 * seconds)]
+    for load, narrowing in ((FAST_CLIENT, "off"), (SLOW_CLIENT, "auto")):
+        options = [
+            "--narrow",
+            narrowing,
+            "--pin",
+            "--json",
+            "--precision",
+            "1.5",
+            "--time-limit",
+            str(15 * seconds),
+        ]
         done = subprocess.run(
             [URINGTOP, "compare", *twins, "--load", load, *options], capture_output=True
         )
