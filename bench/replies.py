@@ -92,7 +92,7 @@ def accuracy() -> None:
 
 def cost() -> None:
     """The probes also run for the client's end, which a server's host would not have."""
-    load = ["taskset", "-c", "1", str(BUILD / "workloads/exchange"), "syscalls", "50000"]
+    load = ["taskset", "-c", "1", str(BUILD / "workloads/exchange"), "syscalls", "30000"]
     traced = [URINGTOP, "stat", "--probes", "replies", "-o", os.devnull, "--", *load]
     pairs = [
         [float(subprocess.check_output(each, stderr=subprocess.DEVNULL)) for each in (load, traced)]
@@ -134,7 +134,7 @@ def crowd() -> None:
         while totals["replies"] < 0.99 * each * len(ports) and not totals["lost"]:
             collector_time(1)
         collector_time(8)
-        crowded = collector_time(32)
+        crowded = collector_time(16)
     print(
         f"{each * len(ports):,} connections: {totals['replies']:,} replies, "
         f"{totals['bytes'] // len('+OK..'):,} by their bytes, {totals['lost']} lost; the collector "

@@ -1,5 +1,6 @@
 /* Both ends of a connection in one thread, so that nothing but the exchange itself takes time. */
 #include <arpa/inet.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/uring.h"
@@ -89,7 +90,7 @@ int main(int argc, char **argv)
     long count = argc == 3 ? atol(argv[2]) : 0;
     bool is_direct = count > 0 && !strcmp(argv[1], "direct");
     if (count <= 0 || !(is_direct || !strcmp(argv[1], "syscalls")))
-        errx(2, "usage: exchange syscalls|direct COUNT\nPrints the nanoseconds for each exchange.");
+        errx(2, "usage: exchange syscalls|direct COUNT\nPrints the CPU time of each, in ns.");
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t length = sizeof(address);
     int listener = socket(AF_INET, SOCK_STREAM, 0), client = socket(AF_INET, SOCK_STREAM, 0);
@@ -97,8 +98,8 @@ int main(int argc, char **argv)
         getsockname(listener, (struct sockaddr *)&address, &length) ||
         connect(client, (struct sockaddr *)&address, length))
         err(1, "connecting over loopback");
-    double start = (double)now_ns();
+    clock_t start = clock();
     (is_direct ? with_direct_files : with_syscalls)(listener, client, count);
-    printf("%.0f\n", ((double)now_ns() - start) / (double)count);
+    printf("%.0f\n", (double)(clock() - start) * 1e9 / CLOCKS_PER_SEC / (double)count);
     return 0;
 }
