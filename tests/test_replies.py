@@ -169,7 +169,7 @@ def test_compare_fails_a_server_whose_replies_take_a_hundred_times_as_long(tmp_p
     resp = shlex.quote(str(workload("resp")))
     servers = [f"{resp} serve epoll {{port}} work={work}" for work in (0, 1_000_000)]
     load = shlex.join([str(tool("valkey-benchmark")), "-t", "get", "-c", "4", "-n", "120", "-q"])
-    options = "--fail-above", "p50=100", "--precision", 100, "--time-limit", 100, "--as-root"
+    options = "--fail-above", "p50=100", "--precision", 100, "--time-limit", 100, "--narrow=off"
     shown = run("compare", *servers, "--load", f"{load} -p {{port}}", *options, "--json", status=3)
     answer = json.loads(shown.stdout)
     quick, slow = (each["replies"] for each in answer["runs"])
