@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-/// No caller waits longer than this after an errand began.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long after an errand began a caller will wait for it, unless it has time to spare.
+pub const PATIENCE: Duration = Duration::from_secs(5);
 /// With those that are stuck.
 const MOST_THREADS: usize = 32;
 
@@ -34,7 +34,7 @@ impl Drop for Running {
 
 impl<T: Send + 'static> Errand<T> {
     /// None if no thread is to be had just now.
-    pub fn start(work: impl FnOnce() -> T + Send + 'static) -> Option<Self> {
+    pub fn start(patience: Duration, work: impl FnOnce() -> T + Send + 'static) -> Option<Self> {
         let (others, running) = (THREADS.fetch_add(1, Ordering::Relaxed), Running);
         if others >= MOST_THREADS {
             return None;
@@ -45,7 +45,7 @@ impl<T: Send + 'static> Errand<T> {
             drop(running);
             let _ = sender.send(done);
         });
-        thread.ok().map(|_| Self { result, deadline: Instant::now() + PATIENCE })
+        thread.ok().map(|_| Self { result, deadline: Instant::now() + patience })
     }
 
     /// One that is overdue is still running, and may yet give its result.
@@ -70,12 +70,11 @@ mod tests {
     #[test]
     fn one_that_blocks_is_left_behind_and_one_that_panics_fails() {
         let (release, blocked) = mpsc::channel::<()>();
-        let mut stuck = Errand::start(move || blocked.recv().is_ok()).unwrap();
-        stuck.deadline = Instant::now();
+        let stuck = Errand::start(Duration::ZERO, move || blocked.recv().is_ok()).unwrap();
         assert!(matches!(stuck.outcome(true), Outcome::Running) && stuck.is_overdue());
         drop(release);
-        let mut broken = Errand::<()>::start(|| panic!("a corrupt file")).unwrap();
-        broken.deadline += Duration::from_secs(3600);
+        let broken =
+            Errand::<()>::start(Duration::from_secs(3600), || panic!("a corrupt file")).unwrap();
         assert!(matches!(broken.outcome(true), Outcome::Failed));
     }
 }

@@ -19,6 +19,7 @@ mod unwind;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use libbpf_rs::{MapCore, MapHandle, RingBuffer, RingBufferBuilder};
@@ -41,6 +42,7 @@ use unwind::{Cache, NotYet, StackCopy, Unwinding};
 /// For the tables of all files together. `stacks` is brief, and is asked for them.
 const ROOM: u64 = 256 << 20;
 const ROOM_FOR_STACKS: u64 = 2 << 30;
+const PATIENCE_FOR_STACKS: Duration = Duration::from_secs(60);
 /// In per cent. What is left on for long has time to gather its samples.
 const SMALL_BUDGET: f64 = 1.0;
 const STRIDE_UNDER_SMALL_BUDGET: u32 = 4;
@@ -102,6 +104,7 @@ impl Code {
     pub(super) fn send_stacks_to(&self, sink: StackSink) {
         let mut reader = self.reader.borrow_mut();
         (reader.symbols, reader.sink) = (Symbols::new(ROOM_FOR_STACKS), Some(sink));
+        reader.symbols.patience = PATIENCE_FOR_STACKS;
     }
 
     /// It knows the files that the probes had met by the last `read`.

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::demangle::shortened;
-use super::errand::{Errand, Outcome};
+use super::errand::{Errand, Outcome, PATIENCE};
 use super::locate::{handle_under, open_plain};
 use crate::snapshot::Text;
 
@@ -36,7 +36,7 @@ impl JitNames {
     pub fn refresh(&mut self, pid: u32, since: SystemTime, wait: bool) -> bool {
         if self.reading.is_none() && self.stale_at <= Instant::now() {
             let known = self.map.as_ref().and_then(|map| map.written);
-            self.reading = Errand::start(move || {
+            self.reading = Errand::start(PATIENCE, move || {
                 let began = Instant::now();
                 (PerfMap::of(pid, since, known), began.elapsed())
             });

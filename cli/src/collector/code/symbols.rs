@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use framehop::{MayAllocateDuringUnwind, Module, Unwinder as _, UnwinderNative};
 use rustc_hash::FxHashMap;
 
-use super::errand::{Errand, Outcome};
+use super::errand::{Errand, Outcome, PATIENCE};
 use super::image::{Image, Room, Unread};
 use super::kernel::KernelSymbols;
 use super::locate::CodeFile;
@@ -70,6 +70,7 @@ pub struct Symbols {
     kernel: Option<KernelSymbols>,
     pub(super) unwinder: Unwinder,
     room: Room,
+    pub(super) patience: Duration,
     started: SystemTime,
     swept: Instant,
 }
@@ -83,6 +84,7 @@ impl Symbols {
             kernel: None,
             unwinder: Unwinder::new(),
             room: Room::new(bytes),
+            patience: PATIENCE,
             started: SystemTime::now(),
             swept: Instant::now(),
         };
@@ -126,7 +128,7 @@ impl Symbols {
         };
         if let Some(source) = file.source.as_ref().filter(|_| is_due) {
             let (source, room) = (source.clone(), self.room.clone());
-            match Errand::start(move || load(number, &source, room)) {
+            match Errand::start(self.patience, move || load(number, &source, room)) {
                 Some(errand) => file.contents = Contents::Reading(errand),
                 None => return wait,
             }
@@ -180,7 +182,7 @@ impl Symbols {
         })
     }
 
-    /// Waits for a file that is being read, but for a few seconds at most and only once.
+    /// Waits for a file that is being read, but not for good, and only once.
     pub fn function(&mut self, frame: Frame, is_innermost: bool) -> Option<Text> {
         let back = u64::from(!is_innermost);
         self.prepare(frame, true);
