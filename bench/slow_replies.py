@@ -1,6 +1,6 @@
 """How much of the slowest 1% goes to a known cause, and whether a budget still finds one stall.
 
-BUDGET=1 runs the first part under that budget. SECONDS (2) is the length of each load, and
+BUDGET=1 runs the first part under that budget. LOAD_SECONDS (2) is the length of each load, and
 STALL_SECONDS (20) that of a run with one stall. Name parts to run only those: plants, servers, stalls.
 """
 
@@ -20,7 +20,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 from harness import Netty, Postgres, Valkey  # type: ignore[import-not-found]
 from harness.cgroups import quota  # type: ignore[import-not-found]
 
-SECONDS = int(os.environ.get("SECONDS", "2"))
+SECONDS = int(os.environ.get("LOAD_SECONDS", "2"))
 STALL_SECONDS = int(os.environ.get("STALL_SECONDS", "20"))
 MODE = ["--budget", os.environ["BUDGET"]] if "BUDGET" in os.environ else []
 VICTIMS = BUILD / "workloads/victims"
@@ -46,7 +46,11 @@ def report(name: str, cause: str, recording: Path) -> None:
     slow = json.loads(uringtop("explain", "--json", recording))["runs"][0]["replies"]["slow"]
     share = sum(each["share"] for each in slow if each["cause"] == cause)
     first = ", ".join(f"{each['cause']} {each['share']:.0%} ({each['where']})" for each in slow[:2])
-    print(f"{name:26} {cause:10} {share:4.0%} {'ok  ' if share >= 0.7 else 'MISS'} {first}")
+    # On a host that is not idle, other programs really do delay the replies.
+    queued = sum(each["share"] for each in slow if each["cause"] == "runqueue" != cause)
+    verdict = "ok  " if share >= 0.7 else "MISS"
+    shares = f"{share:4.0%} {verdict} {share / (1 - queued):4.0%} without runqueue"
+    print(f"{name:22} {cause:10} {shares}; {first}", flush=True)
 
 
 def procs_of(inside: list[str]) -> Path:

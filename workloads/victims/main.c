@@ -69,7 +69,7 @@ static void pin(int cpu, bool elsewhere)
 static void compete(const struct plan *plan)
 {
     /* A cgroup may be allowed no real-time tasks. */
-    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}))
+    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){2}))
         SYS(setpriority(PRIO_PROCESS, 0, -20));
     for (;;) {
         sleep_us((plan->every_ns - plan->plant_ns) / 1000);

@@ -30,7 +30,11 @@ __attribute__((noipa)) static void do_ordinary_work(void)
 
 __attribute__((noipa)) static void rehash_table(void)
 {
-    compute_for(plan->plant_ns);
+    /* CPU time, so that a busy host takes nothing from the plant. */
+    uint64_t end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + plan->plant_ns;
+
+    while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end)
+        compute_for(MS / 4);
 }
 
 __attribute__((noipa)) static void flush_journal(uint64_t ns)
