@@ -32,9 +32,8 @@ static __always_inline void note_step(struct thread *thread, __u64 socket)
 static __always_inline void exchange_read(struct connection *connection, __u64 socket,
                                           struct thread *thread)
 {
-    // The read has just renewed this stamp.
     connection->notes = (struct exchange_notes){
-        .read_ns = TCP(socket, tcp_clock_cache),
+        .read_ns = bpf_ktime_get_ns(),
         .reader = thread->watch,
     };
 }

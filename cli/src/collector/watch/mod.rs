@@ -170,12 +170,13 @@ impl Watcher {
     /// Opening a window takes a CPU, and the window then sees every reply that this delayed. Scaled
     /// up, those would pass for the service's tail.
     fn was_held_by_a_window(&self, reply: &sampled_reply, pieces: &[Piece]) -> bool {
-        let is_ours = |piece: &Piece| {
+        let is_ours = |piece: &&Piece| {
             let is_us =
                 matches!(&piece.place, Place::Named(name) if name.starts_with(&*self.own_name));
             piece.cause == Holdup::Runqueue && is_us
         };
-        reply.traced_ns != 0 && pieces.iter().any(is_ours)
+        let ours: u64 = pieces.iter().filter(is_ours).map(|piece| piece.ns).sum();
+        reply.traced_ns != 0 && ours > (reply.answered_ns - reply.arrived_ns) / 4
     }
 
     /// Adds the interval's rows. With `has_gaps`, the hot probes were off for some of it.

@@ -172,7 +172,7 @@ fn a_reply_that_began_before_the_window_is_split_by_the_looks() {
     let mut scene = Scene::new();
     scene.look(posed(run_state::STATE_THROTTLED, Reason::Other, 0), 90 * MS);
     let traced_ns = scene.now;
-    scene.run(running(0), 1);
+    scene.run(running(0), 9);
     scene.now = traced_ns + 10 * MS;
     scene.watcher.replies.push(sampled_reply { traced_ns, ..scene.reply(100 * MS, 9) });
     assert_eq!(scene.causes()[0], "90% throttled by the CPU quota of its cgroup");
@@ -183,8 +183,8 @@ fn time_after_the_write_is_the_networks_whatever_the_thread_does() {
     let mut scene = Scene::new();
     scene.run(running(0), 40);
     let reply = scene.reply(40 * MS, 9);
-    let (hold, written_ns) = (hold::HOLD_NAGLE.0 as u8, reply.arrived_ns + 2 * MS);
-    scene.watcher.replies.push(sampled_reply { hold, written_ns, is_running: 0, ..reply });
+    let (why, written_ns) = (hold::HOLD_NAGLE.0 as u8, reply.arrived_ns + 2 * MS);
+    scene.watcher.replies.push(sampled_reply { hold: why, written_ns, is_running: 0, ..reply });
     assert_eq!(scene.causes()[0], "95% held back by Nagle's algorithm");
 }
 
