@@ -1,7 +1,8 @@
 """How much of the slowest 1% goes to a known cause, and whether a budget still finds one stall.
 
 BUDGET=1 runs the first part under that budget. LOAD_SECONDS (2) is the length of each load, and
-STALL_SECONDS (20) that of a run with one stall. Name parts to run only those: plants, servers, stalls.
+STALL_SECONDS (20) that of a run with one stall.
+Name parts to run only those: plants, servers, stalls.
 """
 
 import json

@@ -19,7 +19,11 @@ PLANTS = {
     "cpu": ("cpu", "rehash_table", LONG),
     "blocked": ("blocked", "clock_nanosleep in flush_journal", LONG),
     "queue": ("queue", None, ("work_us=500", "pause_us=20000", "every_ms=250")),
-    "burst": ("queue", "a burst on one other connection", ("work_us=500", "plant_ms=80", "every_ms=400")),
+    "burst": (
+        "queue",
+        "a burst on one other connection",
+        ("work_us=500", "plant_ms=80", "every_ms=400"),
+    ),
     "runqueue": ("runqueue", "rival", LONG),
     "helper": ("waiting", "thread helper", (*LONG, "pause_us=40000")),
     "timeout": ("waiting", "the timeout of {call}", (*LONG, "pause_us=20000")),
