@@ -18,8 +18,8 @@ from typing import Any
 from programs import BUILD, ROOT, URINGTOP, running, wait_for
 
 sys.path.insert(0, str(ROOT / "tests"))
-from harness import Netty, Postgres, Valkey  # type: ignore[import-not-found]
-from harness.cgroups import quota  # type: ignore[import-not-found]
+from harness import Netty, Postgres, Valkey
+from harness.cgroups import quota
 
 SECONDS = int(os.environ.get("LOAD_SECONDS", "2"))
 STALL_SECONDS = int(os.environ.get("STALL_SECONDS", "20"))
