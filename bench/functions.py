@@ -113,7 +113,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=3, help="of each load")
     parser.add_argument("--only", choices=["stacks", "plants"])
     options = parser.parse_args()
-    servers = {"Valkey": partial(redis, str(tool("valkey-server"))), "PostgreSQL": postgres}
+    servers: dict[str, Callable[[Path], contextlib.AbstractContextManager[Served]]] = {
+        "Valkey": partial(redis, str(tool("valkey-server"))),
+        "PostgreSQL": postgres,
+    }
     for name, program, serve in (("Redis", "redis-server", redis), ("nginx", "nginx", nginx)):
         if found := shutil.which(program):
             servers[name] = partial(serve, found)
