@@ -19,9 +19,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from scipy import stats
-
 from programs import URINGTOP, cpu_seconds, running, wait_for
+from scipy import stats
 from subjects import Subject, image, serving, subjects
 
 
