@@ -27,6 +27,7 @@ from scenarios.invariants import check_activities
 
 SAMPLED = {"activities", "faults.seconds", "faults.cow_seconds"}
 SAMPLED |= {"syscalls.cpu_seconds", "syscalls.fault_seconds"}
+SAMPLED |= {"functions", "outside", "slow", "stalls", "starved"}
 BURN = known("burn ms=100")
 
 

@@ -6,7 +6,7 @@ use super::advice;
 use super::cells::wrap;
 use super::functions::functions;
 use super::grid::{Column, Grid, Kind};
-use super::surroundings::{pressing, surroundings};
+use super::surroundings::{connections, files_and_buffers, pressing};
 use super::verdict::{bounds, plural, verdicts};
 use crate::format;
 use crate::measures::compare::{ActivityChange, Event, Explanation, Gate, Profile, Relative};
@@ -48,16 +48,36 @@ impl TimeUnit {
     }
 }
 
+/// What has given way so that an answer fits. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Cut {
+    Nothing,
+    /// The blank lines within the prose, and the table of runs where another has their rates.
+    Repeats,
+    Connections,
+    Waits,
+    Advice,
+    Figures,
+}
+
 /// Detail gives way until the answer fits. The verdicts and what weakens them are never cut.
 pub fn write_explanation(
     out: &mut dyn Write,
     explanation: &Explanation,
     gate: Option<&Gate>,
 ) -> io::Result<()> {
-    let fewer_rows = (0..=MOST_ROWS).rev().map(|rows| (rows, 0));
+    let rows_by_cut = [
+        (Cut::Nothing, 6..=MOST_ROWS),
+        (Cut::Repeats, 3..=MOST_ROWS),
+        (Cut::Connections, 4..=6),
+        (Cut::Waits, 0..=6),
+        (Cut::Advice, 0..=0),
+        (Cut::Figures, 0..=0),
+    ];
+    let layouts = rows_by_cut.into_iter().flat_map(|(cut, rows)| rows.rev().map(move |n| (n, cut)));
     let mut lines = Vec::new();
-    for (rows, cuts) in fewer_rows.chain((1..=3).map(|cuts| (0, cuts))) {
-        lines = page(explanation, gate, rows, cuts);
+    for (rows, cut) in layouts {
+        lines = page(explanation, gate, rows, cut);
         if lines.len() <= MOST_LINES {
             break;
         }
@@ -65,11 +85,13 @@ pub fn write_explanation(
     lines.iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
-/// With at most `rows` activities in each table. Each of `cuts` takes one more block away.
-fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cuts: usize) -> Vec<String> {
+/// With at most `rows` activities in each table.
+fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cut: Cut) -> Vec<String> {
     let prose =
         |texts: Vec<String>| Vec::from_iter(texts.iter().flat_map(|text| wrap(text, WIDTH)));
-    let until = |cut: usize, block: Vec<String>| if cuts < cut { block } else { Vec::new() };
+    let until = |last: Cut, block: Vec<String>| if cut < last { block } else { Vec::new() };
+    let spaced =
+        |blocks: Vec<Vec<String>>| if cut < Cut::Repeats { blocks } else { vec![blocks.concat()] };
     let (first, later) = (&explanation.runs[0], &explanation.runs[1..]);
     let took_turns = first.by_turns.as_ref().is_some_and(|it| it.turns.quiet > 0);
     let mut blocks = vec![prose(verdicts(explanation, &str::to_owned))];
@@ -78,24 +100,35 @@ fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cuts: usize
     });
     let fits = |lines: &Vec<String>| lines.iter().all(|line| line.chars().count() <= WIDTH);
     let figures = figures.filter(fits).or(took_turns.then(|| headline(explanation)));
-    blocks.extend(figures.map(|lines| until(3, lines)));
-    blocks.push(until(3, prose(super::limit::limits(explanation))));
-    blocks.push(until(3, prose(super::slow::lines(explanation))));
+    let runs_go_at = if figures.is_some() { Cut::Repeats } else { Cut::Figures };
+    blocks.extend(figures.map(|lines| until(Cut::Figures, lines)));
+    blocks.extend(spaced(vec![
+        until(Cut::Figures, prose(super::limit::limits(explanation))),
+        until(Cut::Figures, prose(super::slow::lines(explanation))),
+    ]));
     if first.has_shares && rows > 0 {
         blocks.extend(later.is_empty().then(|| shares(explanation, first, rows)));
         blocks.extend(later.is_empty().then(|| functions(explanation, first, rows / 3)));
         for run in later.iter().filter(|run| run.has_shares) {
-            blocks.extend([changes(explanation, run, rows), functions(explanation, run, rows / 3)]);
+            blocks.extend([
+                changes(explanation, run, rows),
+                functions(explanation, run, rows.div_ceil(3)),
+            ]);
         }
     }
-    blocks.push(prose(bounds(explanation)));
-    blocks.push(prose(pressing(explanation)));
-    blocks.push(until(3, prose(surroundings(explanation))));
-    blocks.push(until(1, prose(advice::waiting(explanation))));
-    blocks.push(until(2, prose(advice::steps(explanation, (rows / 3).max(1)))));
-    blocks.extend((first.by_turns.is_none()).then(|| until(3, runs(explanation))));
-    blocks.extend((cuts > 0).then(|| vec!["... (--json has the rest)".into()]));
-    blocks.push(prose(explanation.notes.iter().map(|note| format!("Note: {note}")).collect()));
+    blocks.extend(spaced(vec![
+        prose(bounds(explanation)),
+        prose(pressing(explanation)),
+        until(Cut::Figures, prose(files_and_buffers(explanation))),
+        until(Cut::Connections, prose(Vec::from_iter(connections(explanation)))),
+        until(Cut::Waits, prose(advice::waiting(explanation))),
+        until(Cut::Advice, prose(advice::steps(explanation, (rows / 3).max(1)))),
+    ]));
+    blocks.extend((first.by_turns.is_none()).then(|| until(runs_go_at, runs(explanation))));
+    blocks.extend(spaced(vec![
+        Vec::from_iter((cut > Cut::Repeats).then(|| "... (--json has the rest)".into())),
+        prose(explanation.notes.iter().map(|note| format!("Note: {note}")).collect()),
+    ]));
     blocks.push(prose(gate.iter().flat_map(|it| &it.checks).map(ToString::to_string).collect()));
     blocks.retain(|block| !block.is_empty());
     blocks.join(&String::new())

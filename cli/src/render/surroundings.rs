@@ -19,14 +19,14 @@ pub fn pressing(explanation: &Explanation) -> Vec<String> {
     outside(explanation).into_iter().chain(sockets).collect()
 }
 
-pub fn surroundings(explanation: &Explanation) -> Vec<String> {
+pub fn files_and_buffers(explanation: &Explanation) -> Vec<String> {
     let of_run = |run: &Profile| {
         let (whose, around) = (whose(explanation, run), &run.surroundings);
         let files = around.files.iter().map(|it| format!("File{whose}: {}", blamed(it)));
         let buffers = around.buffer_shortage.iter();
         Vec::from_iter(files.chain(buffers.map(|it| format!("ENOBUFS{whose}: {}", it.in_words()))))
     };
-    explanation.runs.iter().flat_map(of_run).chain(connections(explanation)).collect()
+    explanation.runs.iter().flat_map(of_run).collect()
 }
 
 /// Each run's figure, in order.
@@ -35,7 +35,7 @@ fn series(explanation: &Explanation, of: impl Fn(&Profile) -> Option<String>) ->
     Vec::from_iter(figures).join(" → ")
 }
 
-fn connections(explanation: &Explanation) -> Option<String> {
+pub fn connections(explanation: &Explanation) -> Option<String> {
     let of = |figure: &dyn Fn(Connected) -> Option<String>| {
         series(explanation, |run| figure(run.surroundings.connections?))
     };

@@ -49,9 +49,7 @@ pub fn on_timing(pairs: &[Pair]) -> Vec<String> {
         Vec::<String>::from_iter(sentences).join(" ")
     });
     let traced = traced.then(|| {
-        "Every event was traced, which slows each run differently. For untraced figures, leave out \
-         --exact, or record with --budget 1."
-            .into()
+        "Tracing every event slows each run differently. --budget 1 gives untraced figures.".into()
     });
     timing.into_iter().chain(traced).collect()
 }

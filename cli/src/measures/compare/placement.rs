@@ -36,14 +36,10 @@ pub fn note(runs: &[Profile], unit: &str) -> Option<String> {
     let is_notable =
         |(run, it): &(&Profile, Placement)| it.queued_seconds > NOTABLE * run.cost.seconds;
     let each = placed.iter().map(|(run, it)| {
-        let queued = format::duration(Nanos::from_seconds(it.queued_seconds));
-        format!("{queued} and {} in {}", format::short(it.migrations * 1e3), run.name)
+        format!("{} in {}", format::duration(Nanos::from_seconds(it.queued_seconds)), run.name)
     });
     placed.iter().any(is_notable).then(|| {
-        format!(
-            "Threads share CPUs, which changes how a loop batches. The wait for one per {unit}, and \
-             the moves between them per thousand: {}. Pin servers and clients apart.",
-            Vec::from_iter(each).join(", ")
-        )
+        let each = Vec::from_iter(each).join(", ");
+        format!("Threads share CPUs: each {unit} waits {each}. Pin servers and clients apart.")
     })
 }
