@@ -175,13 +175,20 @@ def children_of(top):
     return Path(f"/proc/{top.pid}/task/{top.pid}/children").read_text().split()
 
 
+def unless_gone(read, path):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return read(path)
+    return ""
+
+
 def is_attached(top):
     """Whether uringtop or a child of its holds a link to the syscall tracepoint."""
     for pid in [top.pid, *children_of(top)]:
-        for description in Path(f"/proc/{pid}/fdinfo").glob("*"):
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                if "tp_name:\tsys_enter\n" in description.read_text():
-                    return True
+        folder = Path(f"/proc/{pid}/fdinfo")
+        # A holder can end at any moment, and so can its descriptors.
+        for name in unless_gone(os.listdir, folder):
+            if "tp_name:\tsys_enter\n" in unless_gone(Path.read_text, folder / name):
+                return True
     return False
 
 

@@ -172,7 +172,8 @@ def test_no_part_calls_the_gap_between_two_lone_runs_real(tmp_path):
     for path, first, user in zip(paths, (0, 60), (0.5, 0.8), strict=True):
         write(path, [snapshot(first + n, sampled(EPOLL, user=user)) for n in range(4)])
     answer = uringtop.explain(uringtop.load(paths))
-    assert answer["verdicts"][0]["direction"] == "same" and "compare" in answer["notes"][-1]
+    assert answer["verdicts"][0]["direction"] == "same"
+    assert any("uringtop compare" in note for note in answer["notes"])
     rows = uringtop_cli("diff", *paths).splitlines()
     assert {row.split()[-1] for row in rows if row.startswith(("CPU time ", "activ"))} <= {
         "noise",

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 
 use crate::measures::compare::Timed;
-use crate::snapshot::{Column, Ledger, Merge, Value};
+use crate::snapshot::{Column, Histogram, Ledger, Merge, Value};
 
 /// The columns whose sums over a whole table are rows too.
 const TOTALS: [(&str, &str); 10] = [
@@ -94,6 +94,7 @@ impl Metric {
 /// Counts, bytes and nanoseconds. What is zero is left out.
 pub fn flatten(ledger: &Ledger) -> BTreeMap<Metric, u64> {
     let mut metrics = BTreeMap::new();
+    let mut histograms = BTreeMap::<Metric, Histogram>::new();
     for table in ledger.tables() {
         let schema = table.schema();
         for row in table.rows() {
@@ -106,11 +107,23 @@ pub fn flatten(ledger: &Ledger) -> BTreeMap<Metric, u64> {
                 })
                 .collect();
             for (column, value) in cells().filter(|cell| !repeats(schema.name, cell.0.name)) {
+                if let Value::Histogram(histogram) = value {
+                    let (section, unit, keys) = (Section::Latency, Unit::Seconds, keys.clone());
+                    let (table, column) = (schema.name, column.name);
+                    let metric = Metric { section, table, column, keys, percentile: None, unit };
+                    histograms.entry(metric).or_default().merge(histogram);
+                }
                 for (metric, amount) in metrics_of(schema.name, column, &keys, *value) {
                     let sum: &mut u64 = metrics.entry(metric).or_default();
                     *sum = sum.saturating_add(amount);
                 }
             }
+        }
+    }
+    for (metric, histogram) in histograms {
+        for &(name, quantile) in PERCENTILES.iter() {
+            let metric = Metric { percentile: Some(name), ..metric.clone() };
+            metrics.extend(histogram.quantile(quantile).map(|time| (metric, time.0)));
         }
     }
     metrics.retain(|_, amount| *amount > 0);
@@ -131,9 +144,9 @@ fn metrics_of(
     keys: &[(&'static str, String)],
     value: Value,
 ) -> Vec<(Metric, u64)> {
-    let metric = |section, unit, percentile| {
+    let metric = |section, unit| {
         let keys = if section == Section::Totals { Vec::new() } else { keys.to_vec() };
-        Metric { section, table, column: column.name, keys, percentile, unit }
+        Metric { section, table, column: column.name, keys, percentile: None, unit }
     };
     let (section, unit, amount) = match value {
         Value::Count(bytes) if column.name.starts_with("bytes") => {
@@ -145,14 +158,9 @@ fn metrics_of(
             ("switches", _) | (_, "sleep_seconds") => (Section::OffCpu, Unit::Seconds, time.0),
             _ => (Section::Cpu, Unit::Seconds, time.0),
         },
-        Value::Histogram(histogram) => {
-            let level = |&(name, quantile)| {
-                let time = histogram.quantile(quantile)?;
-                Some((metric(Section::Latency, Unit::Seconds, Some(name)), time.0))
-            };
-            return PERCENTILES.iter().filter_map(level).collect();
+        Value::Histogram(_) | Value::Id(_) | Value::Flag(_) | Value::Text(_) | Value::Names(_) => {
+            return Vec::new();
         }
-        Value::Id(_) | Value::Flag(_) | Value::Text(_) | Value::Names(_) => return Vec::new(),
     };
     let sections: &[Section] = match column.merge {
         Merge::Sum if TOTALS.contains(&(table, column.name)) => &[Section::Totals, section],
@@ -160,5 +168,5 @@ fn metrics_of(
         Merge::Peak => &[Section::Peaks],
         Merge::Key | Merge::Latest => &[],
     };
-    sections.iter().map(|&section| (metric(section, unit, None), amount)).collect()
+    sections.iter().map(|&section| (metric(section, unit), amount)).collect()
 }
