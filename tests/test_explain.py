@@ -42,7 +42,7 @@ def twins(tmp_path_factory):
 @pytest.mark.alone
 def test_a_planted_difference_comes_first(planted, activity, event):
     with loaded("epoll") as plain, loaded("epoll", planted) as dearer:
-        answer = explain("-p", plain, dearer, "-d", 3, *PER)
+        answer = explain("-p", plain, dearer, "-d", 3)
     first = next(change for change in answer["changes"] if change["activity"] != "tracing")
     assert first["activity"] == activity and first["low"] > 0
     assert answer["verdicts"][0]["direction"] == "higher"

@@ -118,13 +118,14 @@ fn multishot(load: &Load) -> Option<Gain> {
     let completing = load.time(&[UringComplete]) * share(readies, load.cqes());
     let removed = submitting + part * completing;
     let arming = part * (load.time(&[UringPoll]) + load.time(&[NetRecv]) * futile_tries(load).0);
-    // The program has fewer SQEs and CQEs to handle, but buffers to give back: it can go either way.
+    // The program has fewer SQEs and CQEs to handle, but buffers to give back: it can go either way,
+    // though in no trial by as much as the kernel saved.
     let handling =
         load.time(&[User]) * share(total([spared, readies]), total([load.sqes(), load.cqes()]));
     let op = RECEIVES.iter().max_by_key(|op| load.requests(&[op]))?;
     let habit = if readies > receives / 2 { "a poll and then a" } else { "a new" };
     Some(Gain {
-        low: 0.7 * removed - 0.1 * part * handling,
+        low: (0.7 * removed - 0.1 * part * handling).max(0.35 * removed),
         high: 1.2 * removed + 0.5 * arming + 0.1 * part * handling,
         text: format!(
             "Use multishot {op} with a provided-buffer ring, instead of {habit} {op} for each message"
