@@ -270,19 +270,24 @@ impl Collector {
         self.accumulator.borrow_mut().now = end;
         let budget = self.windows.as_mut().map(|windows| windows.close_interval(end - start));
         let (budget, part) = budget.map_or((None, None), |(budget, part)| (Some(budget), part));
+        let give_way = self.way_giver();
         budget::own_cpu_time();
         self.walk(&self.walk_tasks)?;
         if stop {
             self.set_stopped(types::stop::STOPPED_FOR_GOOD, true);
         }
+        give_way();
         self.walk_sockets(stop)?;
         for (_, ring) in
             self.skeleton.maps.rings.lookup_batch(1024, MapFlags::ANY, MapFlags::ANY)?
         {
             self.accumulator.borrow_mut().note_ring(decode::<types::ring>(&ring).record, true);
         }
+        give_way();
         self.inspect_backlog()?;
+        give_way();
         self.tidy()?;
+        give_way();
         self.read_surroundings()?;
         if part.is_none() {
             self.count_requests_in_flight()?;
@@ -296,6 +301,7 @@ impl Collector {
             self.unavailable.keys().for_each(|table| process.clear(table));
         }
 
+        give_way();
         self.forget_idle_code()?;
         let skipped_before = self.statistics.skipped_completions();
         let (recursion, overhead) = self.statistics.read(self.skeleton.object(), &self.plan)?;
@@ -309,6 +315,7 @@ impl Collector {
             ("samples", gaps.lost),
         ]);
         let wall_start = self.attached.1 + start.duration_since(self.attached.0);
+        give_way();
         let mut snapshot = Snapshot {
             start_ns: wall_start
                 .duration_since(SystemTime::UNIX_EPOCH)
@@ -331,6 +338,7 @@ impl Collector {
         }
         self.windows.iter_mut().for_each(|windows| windows.look_for_unseen(&snapshot.processes));
         part.into_iter().for_each(|part| budget::mark(&mut snapshot, part, closed.lacks_a_ring));
+        give_way();
         Ok(snapshot)
     }
 

@@ -28,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Attaching or detaching a probe keeps a CPU for 0.1 ms. All at once, they would hold up whatever
 /// runs there for long enough to show in its p99.9, so each is followed by a pause.
-const PAUSE: Duration = Duration::from_micros(200);
+const PAUSE: Duration = Duration::from_micros(500);
 /// On a host so busy that the pauses take this long, the rest are left out.
 const MOST_PAUSING: Duration = Duration::from_millis(30);
 

@@ -38,6 +38,7 @@ const WINDOWS_PER_SWEEP: u64 = 16;
 const GRACE: Duration = Duration::from_secs(1);
 /// Finding the targets of a large host takes a while.
 const FIRST_LEASE: Duration = Duration::from_secs(10);
+const PAUSE_IN_READING: Duration = Duration::from_millis(1);
 const WORTH_A_WINDOW: Nanos = Nanos(10_000_000);
 
 pub struct Windows {
@@ -250,6 +251,14 @@ impl Collector {
     /// When `keep_budget` is next needed.
     pub fn budget_due(&self) -> Option<Instant> {
         self.windows.as_ref().filter(|it| it.is_open || it.may_open()).map(|windows| windows.due)
+    }
+
+    /// Returns a pause for between the steps of reading an interval. Each takes up to half a
+    /// millisecond, and in a row they would hold up a server on the same CPU enough to raise its
+    /// p99.9. While the hot probes count, there is no pause, so that the tables agree.
+    pub(super) fn way_giver(&self) -> impl Fn() + use<> {
+        let is_quiet = self.windows.as_ref().is_some_and(|windows| !windows.is_open);
+        move || _ = is_quiet.then(|| std::thread::sleep(PAUSE_IN_READING))
     }
 
     /// Makes counts exact from now on, or puts the budget back.
