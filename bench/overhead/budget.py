@@ -22,7 +22,7 @@ PAIRS = int(os.environ.get("ROUNDS", "100"))
 RUN_SECONDS = 3
 # The first window spends the credit that uringtop starts with.
 WARM_UP_SECONDS = 0.5
-INTERRUPT_SECONDS = 6
+INTERRUPT_SECONDS = 4
 
 
 @contextlib.contextmanager
