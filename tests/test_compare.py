@@ -116,6 +116,7 @@ def test_commands_on_a_disk_are_credited_with_the_same_work_under_both_models(fi
         assert max(turn["work"] for turn in quiet_turns(engine)) == pytest.approx(8 << 20, rel=0.02)
 
 
+@pytest.mark.alone
 def test_commands_of_fixed_time_that_no_counter_follows_are_traced_without_their_start_up(fio):
     keys = {"direct": 0, "invalidate": 0, "time_based": 1, "runtime": "300ms", "ioengine": "psync"}
     commands = [shlex.join(map(str, fio(**keys, bs=size))) for size in ("4k", "256k")]

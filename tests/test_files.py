@@ -58,6 +58,7 @@ def test_many_files_keep_the_table_small_and_its_total_whole(scratch):
     assert len(punts) < 600
 
 
+@pytest.mark.alone
 def test_a_slow_submit_names_the_file_that_took_the_time(scratch):
     large = scratch.resolve() / "large"
     snapshot = stat("--", *culprits("copies", file=large, decoy=scratch / "small", count=2))

@@ -193,7 +193,8 @@ def test_known_counts_come_back_exactly(fleet):
         ("errors_total", 'errno="EBADF"', 1234),
         ("syscalls_total", 'name="getppid"', 1234),
     ]:
-        assert fleet.value(f'uringtop_{metric}{{comm="{name}", {labels}}}') == count
+        # Counts are read before exits, so the last ones can come a scrape after the exit.
+        fleet.wait_for_value(f'uringtop_{metric}{{comm="{name}", {labels}}}', count)
 
     # Valkey accepts each connection once, and says how many it has had.
     for _ in range(5):

@@ -134,6 +134,7 @@ def test_without_its_probes_the_table_is_unavailable():
     assert "replies" in stat("--probes", "sched", "--", "true")["unavailable"]
 
 
+@pytest.mark.alone
 def test_under_a_budget_the_bytes_are_exact_and_the_count_follows_them(valkey):
     with Uringtop("stat", "--json", "--budget", 0.5, "-p", valkey.pid) as top:
         valkey.benchmark("-t", "ping_mbulk", "-n", 60_000, "-c", 4)
@@ -145,6 +146,7 @@ def test_under_a_budget_the_bytes_are_exact_and_the_count_follows_them(valkey):
     assert row["count"] == pytest.approx(60_000, rel=0.1)
 
 
+@pytest.mark.alone
 def test_a_window_times_replies_that_are_longer_than_itself():
     delay = 0.5
 

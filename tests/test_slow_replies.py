@@ -69,6 +69,7 @@ def test_a_planted_cause_is_named_with_its_place(plant, model):
         assert place.format(call=CALLS[model]) in named
 
 
+@pytest.mark.alone
 def test_a_quota_is_named_by_its_cgroup():
     with quota(10_000) as (inside, _):
         procs = inside[2].split(";")[0].split("> ")[1]
@@ -137,6 +138,7 @@ def test_a_stall_between_windows_is_found_with_what_its_thread_did(plant, model)
     assert {"cpu": "rehash_table", "blocked": "clock_nanosleep"}[plant] in stall["summary"]
 
 
+@pytest.mark.alone
 def test_a_budget_finds_a_stuck_worker_and_gives_no_latency_that_leans_short():
     with (
         Background(*known("getppid", f"n={10**12}")),

@@ -114,6 +114,7 @@ def test_drops_from_before_the_attach_are_not_news():
 
 
 @pytest.mark.parametrize("keeps_connections", [True, False])
+@pytest.mark.alone
 def test_packets_steered_to_another_cpu_are_charged_to_their_own_server(keeps_connections):
     cpus = sorted(os.sched_getaffinity(0))
     if len(cpus) < 2:
@@ -134,6 +135,7 @@ def test_packets_steered_to_another_cpu_are_charged_to_their_own_server(keeps_co
             assert total_so_far(live, bystander.pid, "outside", "seconds") == 0
 
 
+@pytest.mark.alone
 def test_a_kernel_workers_disk_io_is_charged_to_the_program_that_asked(scratch):
     need_root()
     # A loop device does all its I/O in a kernel worker.
