@@ -17,10 +17,11 @@ TOY = shlex.join([sys.executable, "-IS", str(ROOT / "tests/toy_server.py")])
 SERVER = f"{TOY} serve {{port}} pid=pids"
 LOAD = f"{TOY} load {{port}} 50"
 #: Any spread will do, so it stops after the fewest rounds. The limit only bounds a hang.
-#: A client that happens to fill its CPU would bring narrowed rounds, and so more loads.
-BRIEF = ("--precision", 100, "--time-limit", 100, "--narrow", "off")
+BRIEF = ("--precision", 100, "--time-limit", 100)
 #: Makes the file `now` in the fifth measured round. Only two are traced.
 MIDWAY = """grep -v timed out/turns.jsonl | grep -q '"round":4' && touch now"""
+#: For a test that counts loads, since a client that fills its CPU would bring extra rounds.
+FREE = ("--narrow", "off")
 NAMES = ("-n", "old", "-n", "new")
 NOBODY = 65534
 
@@ -54,7 +55,7 @@ def quiet_turns(name):
 
 def midway(*commands, load=LOAD):
     arguments = (*commands, "--load", f"{MIDWAY}; {load}", *NAMES, *BRIEF, "-o", "out", "--json")
-    return Background(URINGTOP, "compare", *arguments)
+    return Background(URINGTOP, "compare", *arguments, *FREE)
 
 
 def kept_rounds():
@@ -65,7 +66,7 @@ def test_both_models_are_credited_with_the_clients_requests_and_the_folder_tells
     resp, client = workload("resp"), tool("valkey-benchmark")
     servers = [f"'{resp}' serve {backend} {{port}}" for backend in ("epoll", "uring")]
     load = f"'{client}' -p {{port}} -t get -c 10 -n 5000 -q"
-    shown = compare(*servers, "--load", load, *BRIEF, "-o", "out", "--json").stdout
+    shown = compare(*servers, "--load", load, *BRIEF, *FREE, "-o", "out", "--json").stdout
     answer = json.loads(shown)
 
     for name in ("epoll", "uring"):
@@ -90,7 +91,7 @@ def test_a_load_of_fixed_time_is_counted_as_its_client_counts():
     load = f"'{resp}' load {{port}} 8 0.05 0 >> $(cat name-{{port}})"
     servers = [f"echo {n} > name-{{port}}; {s}" for n, s in zip(NAMES[1::2], servers, strict=True)]
     gate = ("--fail-above", "cpu=20")
-    compare(*servers, "--load", load, *NAMES, *BRIEF, *gate, "-o", "out", status=3)
+    compare(*servers, "--load", load, *NAMES, *BRIEF, *FREE, *gate, "-o", "out", status=3)
     for name in ("old", "new"):
         counted = [turn["work"] for turn in quiet_turns(name)]
         told = [int(line.split()[0]) for line in Path(name).read_text().splitlines()]
