@@ -9,10 +9,12 @@ from harness import known, need_root, run, stat, workload
 
 def steps(*command):
     need_root()
-    answer = json.loads(run("explain", "--json", "--", *command).stdout)
+    # Windows would see a different part of so short a run each time.
+    answer = json.loads(run("explain", "--exact", "--json", "--", *command).stdout)
     return {advice["id"] for advice in answer["advice"]}
 
 
+@pytest.mark.alone
 def test_reads_stop_early_only_on_tcp_and_only_a_level_triggered_interest_is_kept():
     drains = "drains n=60000 repeats=3"
     assert steps(*known(drains)) == {"fewer-empty-reads", "fewer-epoll-ctl"}
@@ -20,6 +22,7 @@ def test_reads_stop_early_only_on_tcp_and_only_a_level_triggered_interest_is_kep
     assert steps(*known(drains, "room=100 trigger=oneshot")) == set()
 
 
+@pytest.mark.alone
 def test_a_shared_ring_is_not_tied_to_a_thread_and_an_exact_receive_stays_single():
     assert "multishot-recv" in steps(*known("receives n=150000"))
     unsafe = {"multishot-recv", "defer-taskrun", "register-ring"}

@@ -167,6 +167,7 @@ def test_a_planted_wait_is_named_as_the_cause_of_latency(tmp_path):
     assert "data waits in the socket" in answer["next"][0]
 
 
+@pytest.mark.alone
 def test_around_a_command_it_bounds_the_gain_and_keeps_the_status():
     need_root()
     script = '"$@" >/dev/null; exit 7'
