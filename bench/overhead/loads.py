@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from programs import BUILD, running, total_of, wait_for
+from programs import BUILD, running, total_of
+from subjects import serving, subjects
 
 DATA = BUILD / "bench.data"
 TOOLS = BUILD / "tools/bin"
@@ -95,16 +96,9 @@ def fio() -> Iterator[Work]:
         yield Work(process.pid, partial(mean_pace, reads))
 
 
-@contextlib.contextmanager
-def valkey_server() -> Iterator[tuple[int, int]]:
+def valkey_server() -> contextlib.AbstractContextManager[tuple[int, int]]:
     """Its PID and port."""
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        port = listener.getsockname()[1]
-    server = (TOOLS / "valkey-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
-    with running("taskset", "-c", "0", *server) as process:
-        wait_for(process, "Ready to accept", on_stdout=True)
-        yield process.pid, port
+    return serving("taskset -c 0 " + subjects(1)["valkey"].variants["epoll"])
 
 
 @contextlib.contextmanager
