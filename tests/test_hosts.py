@@ -67,6 +67,16 @@ def test_no_iowait_is_known_where_we_may_not_open_a_ring():
     assert ("no_iowait" in json.loads(output)["host"]["features"]) == is_offered
 
 
+def test_a_budget_sees_a_profile_refuse_a_ring_to_a_program_that_starts_between_windows():
+    # The first program spends the credit, and the last is refused a while after it starts.
+    script = '"$0" getppid n=2000000; sleep 0.1; sh -c \'sleep 0.1; "$0" nop n=1\' "$0"; true'
+    snapshot = stat(
+        "--budget", 1, "--", "sh", "-c", script, workload("known"),
+        preexec_fn=denying(IO_URING_SETUP, errno.EPERM),
+    )  # fmt: skip
+    assert snapshot["estimated"] and "uring-refused" in snapshot.finding_ids()
+
+
 # CPU 1 has no tick, CPU 2 comes online after the attach, and 125 more never do.
 BOOT = "possible_cpus=128 maxcpus=2 nohz_full=1 tsc=reliable"
 # Emulated, a CPU without a tick cannot keep up with the sampler's interrupts.

@@ -5,12 +5,14 @@ import json
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import ROOT, URINGTOP, Background, need_root, run, tool, wait_until, workload
 from harness.cgroups import new_cgroups, own_cgroups, quota
+from harness.veth import Link
 
 pytestmark = pytest.mark.alone
 both_models = pytest.mark.parametrize("model", ["epoll", "uring"])
@@ -130,6 +132,18 @@ def test_one_read_at_a_time_from_a_slow_disk(scratch, engine):
     limit = json.loads(done.stdout)["runs"][0]["limit"]
     assert limit["kind"] == "device" and limit["where"].startswith("loop")
     assert limit["advice"].startswith("Deepen the queue")
+
+
+@pytest.mark.parametrize("value_bytes", [3, 100_000])
+def test_a_link_that_is_full(value_bytes):
+    with Link() as link:
+        server = link.valkey(7000, min(os.sched_getaffinity(0)))
+        load = link.load(7000, max(os.sched_getaffinity(0)), None)
+        subprocess.run([*map(str, (*load, "-t", "set", "-d", value_bytes, "-n", 1))], check=True)
+        link.slow_down("200kbit" if value_bytes == 3 else "20mbit")
+        with Background(*load):
+            limit = explained("-p", server.pid, "-d", 2)["runs"][0]["limit"]
+    assert named(limit) == ("device", "the network")
 
 
 def test_a_cgroup_that_allows_few_reads(blocks):

@@ -138,11 +138,11 @@ def test_a_stall_between_windows_is_found_with_what_its_thread_did(plant, model)
     assert {"cpu": "rehash_table", "blocked": "clock_nanosleep"}[plant] in stall["summary"]
 
 
-@pytest.mark.alone
-def test_a_budget_finds_a_stuck_worker_and_gives_no_latency_that_leans_short():
+def stuck_between_windows(*command):
+    """The first estimated interval that finds a stuck request. A bystander uses up the budget."""
     with (
         Background(*known("getppid", f"n={10**12}")),
-        Background(workload("pathology"), "stuck-requests", "ms=600000") as stuck,
+        Background(*command) as stuck,
         Uringtop("--json", "--budget", 0.5, "-i", 0.5, "-p", stuck.pid) as top,
     ):
 
@@ -150,6 +150,32 @@ def test_a_budget_finds_a_stuck_worker_and_gives_no_latency_that_leans_short():
             found = [it for it in top.intervals() if "stuck-requests" in it.finding_ids()]
             return next((Snapshot(it) for it in found if it["estimated"]), None)
 
-        snapshot = top.wait_until(with_gaps, "a stuck request between windows")
+        return top.wait_until(with_gaps, "a stuck request between windows")
+
+
+@pytest.mark.alone
+def test_a_budget_finds_a_stuck_worker_and_gives_no_latency_that_leans_short():
+    snapshot = stuck_between_windows(workload("pathology"), "stuck-requests", "ms=600000")
     assert snapshot.process().by("pending", "op", "path") == {("openat", "worker"): 1}
     assert {"completions.latency", "waits.time"} <= snapshot["unavailable"].keys()
+
+
+#: Reads a loop device that takes 5 s over every read. The device goes with its last user.
+ON_A_HUNG_DISK = """
+mount -t tmpfs disk "$1" && touch "$1/disk" && "$2" "$1/disk" 64 5000000 &&
+device=$(PATH=$PATH:/usr/sbin losetup --find --show --direct-io=on "$1/disk") &&
+exec 3<"$device" && PATH=$PATH:/usr/sbin losetup --detach "$device" &&
+exec "$3" "$device" depth=1
+"""
+
+
+@pytest.mark.alone
+def test_a_budget_finds_a_read_that_is_stuck_at_the_disk(scratch):
+    need_root()
+    programs = (workload("delayed"), workload("randread"))
+    snapshot = stuck_between_windows(
+        "unshare", "--mount", "sh", "-c", ON_A_HUNG_DISK, "sh", scratch, *programs
+    )
+    [pending] = snapshot.process(comm="randread")["pending"]
+    assert (pending["op"], pending["path"], pending["count"]) == ("read", "irq", 1)
+    assert 2 <= pending["oldest_seconds"] < 6

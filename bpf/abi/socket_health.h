@@ -32,6 +32,6 @@ struct holding_key {
 } EXPORT(holding_key);
 
 struct holding {
-    __u64 connections;
+    __u64 connections, congested;
     __u64 own_bytes, socket_bytes, ring_bytes, provided_bytes;
 } EXPORT(holding);

@@ -104,7 +104,7 @@ enum hold {
 struct held_request {
     __u8 kind;
     __u8 op;
-    __u16 unused;
+    __u16 path;
     __u32 pid;
     __u64 ns;
     __u64 request;

@@ -180,6 +180,9 @@ typedef struct {
     int counter;
 } atomic_t;
 typedef struct {
+    atomic_t refs;
+} refcount_t;
+typedef struct {
     __s64 counter;
 } atomic64_t;
 typedef struct {
@@ -353,6 +356,7 @@ struct task_struct {
 struct kernfs_node {
     struct kernfs_node *__parent;
     const char *name;
+    void *priv;
     __u64 id;
 };
 struct cgroup_root {
@@ -388,6 +392,7 @@ struct inode {
     unsigned long i_ino;
     long long i_size;
     __u32 i_generation;
+    void *i_private;
 };
 struct qstr {
     __u64 hash_len;
@@ -465,13 +470,24 @@ struct bio {
     void *bi_private;
     struct bio_vec *bi_io_vec;
 };
+struct kobject {
+    const char *name;
+};
+struct blk_mq_tags {
+    unsigned int nr_tags;
+    struct request **static_rqs;
+};
 struct blk_mq_hw_ctx {
     unsigned short type;
+    struct blk_mq_tags *tags, *sched_tags;
+    struct kobject kobj;
 };
 struct request {
     struct blk_mq_hw_ctx *mq_hctx;
     unsigned int cmd_flags;
     struct bio *bio;
+    __u64 start_time_ns;
+    atomic_t ref;
     void *end_io_data;
 };
 struct blkdev_dio {
@@ -531,6 +547,7 @@ struct sock {
     __u32 sk_ack_backlog;
     __u8 sk_userlocks : 4;
     atomic_t sk_drops;
+    refcount_t sk_wmem_alloc;
     struct numa_drop_counters *sk_drop_counters;
     socket_lock_t sk_lock;
     __u32 sk_max_ack_backlog;
@@ -562,7 +579,7 @@ struct tcp_sock {
     __u32 snd_wnd, snd_cwnd, packets_out, mss_cache;
     __u32 segs_in, data_segs_in, data_segs_out, total_retrans;
     __u64 bytes_received, bytes_sent, bytes_retrans, bytes_acked;
-    __u64 tcp_mstamp, tcp_clock_cache, delivered_mstamp;
+    __u64 tcp_mstamp, tcp_clock_cache, tcp_wstamp_ns, delivered_mstamp;
     __u8 nonagle : 4;
     bool is_mptcp;
 };

@@ -3,6 +3,7 @@
 
 #include "buffer_rings.h"
 #include "probes/rings.h"
+#include "tcp.h"
 
 COUNTER(opened, connections, KEYS(__u32 port : 16), VALUES(opened));
 
@@ -40,6 +41,7 @@ __noinline int hold_connection(__u64 socket, __u32 process, __u32 port, __u32 we
 
     if (holding) {
         holding->connections += weight;
+        holding->congested += is_congested(socket) ? weight : 0;
         holding->socket_bytes += bytes > 0 ? (__u64)bytes * weight : 0;
     }
     return 0;

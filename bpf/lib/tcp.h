@@ -83,6 +83,24 @@ __noinline __u64 last_arrival_ns(__u64 socket, __u64 stamp_us)
     return now - (least > 0 ? least : 0);
 }
 
+// Whether data waits for the link: in this host's queues, or behind the congestion window.
+static __always_inline bool is_congested(__u64 socket)
+{
+    const __u64 longest_transmit_ns = 1000000;
+    __u32 sent = TCP(socket, snd_nxt), packets = TCP(socket, packets_out);
+    bool has_room = sent - TCP(socket, snd_una) + TCP(socket, mss_cache) <= TCP(socket, snd_wnd);
+
+    if (!packets || !has_room)
+        return false;
+    // The count starts at one, and has each packet's size until the device has sent it.
+    if (PEEK(struct sock, socket, sk_wmem_alloc.refs.counter) > 1 &&
+        excess(bpf_ktime_get_ns(), TCP(socket, tcp_wstamp_ns)) > longest_transmit_ns)
+        return true;
+    return TCP(socket, write_seq) != sent &&
+           (packets >= TCP(socket, snd_cwnd) ||
+            PEEK(struct sock, socket, sk_wmem_alloc.refs.counter) > 1);
+}
+
 // Whether the peer acknowledges replies with its next request, and hardly ever apart from it.
 static __always_inline bool acks_with_requests(__u64 socket)
 {

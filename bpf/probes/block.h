@@ -1,6 +1,7 @@
 // Block requests: who issued each one, and whether an interrupt or polling ended it.
 #pragma once
 
+#include "lib/bios.h"
 #include "lib/budget.h"
 #include "lib/inflight.h"
 #include "lib/spinning.h"
@@ -84,18 +85,12 @@ __noinline __u32 mark_request(__u64 guess, __u32 how)
     return inflight->process;
 }
 
-// Direct I/O keeps its kiocb behind bi_private, or in a struct around the bio.
 static __always_inline void mark_request_of_bio(__u64 bio, __u32 how)
 {
-    __u64 private = PEEK(struct bio, bio, bi_private);
-
-    if (private && mark_request(iomap_dio_iocb(private), how))
-        return;
-    if (private && mark_request(PEEK(struct blkdev_dio, private, iocb), how))
-        return;
-    if (mark_request(PEEK(struct blkdev_dio, CONTAINER(struct blkdev_dio, bio, bio), iocb), how))
-        return;
-    mark_request(simple_dio_iocb(bio), how);
+#pragma unroll
+    for (int place = 0; place < KIOCB_PLACES; place++)
+        if (mark_request(guess_kiocb(bio, place), how))
+            return;
 }
 
 // Returns the process that issued the bio, or zero.

@@ -3,6 +3,7 @@
 // opens.
 #pragma once
 
+#include "held.h"
 #include "lib/loops.h"
 #include "lib/poses.h"
 #include "lib/reasons.h"
@@ -245,24 +246,6 @@ static __always_inline void look_at_current(struct task_struct *task, struct thr
     send_look(thread->watch, STATE_RUNNING, syscall, bpf_ktime_get_ns());
 }
 
-// A worker that sleeps in a request has held it at least since it last ran.
-__noinline int tell_held_request(__u64 task, __u64 request)
-{
-    struct held_request *record = reserve_watch_record(sizeof(*record));
-
-    if (!record)
-        return 0;
-    *record = (struct held_request){
-        .kind = WATCH_HELD_REQUEST,
-        .op = PEEK(struct io_kiocb, request, opcode),
-        .pid = visible_id(PEEK(struct task_struct, task, group_leader)),
-        .ns = time_since_it_ran(task),
-        .request = request,
-    };
-    submit_watch_record(record);
-    return 0;
-}
-
 // The hot probes know of loops whose calls are too brief for the sampler to meet.
 static __always_inline void adopt_loop(struct task_struct *task, struct thread *thread)
 {
@@ -285,6 +268,7 @@ static __always_inline void look_in_walk(struct task_struct *task, struct thread
     notice_loop(thread, ADDRESS(task), syscall_at(ADDRESS(task)));
     __u64 request = options.has_budget && thread->role == ROLE_WORKER ? request_of_worker(task) : 0;
 
+    // A worker that sleeps in a request has held it at least since it last ran.
     if (request && task->__state)
-        tell_held_request(ADDRESS(task), request);
+        tell_held_request(request, PATH_WORKER, time_since_it_ran(ADDRESS(task)));
 }

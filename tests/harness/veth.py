@@ -50,6 +50,12 @@ class Link(contextlib.ExitStack):
         for queue in queues.glob("rx-*"):
             (queue / "rps_cpus").write_text("0" if cpu is None else f"{1 << cpu:x}")
 
+    def slow_down(self, rate):
+        """Holds what the server sends to a rate such as `2mbit`."""
+        shaping = f"tc qdisc add dev server root tbf rate {rate} burst 4kb latency 2s"
+        if self._shell("server", shaping).returncode:
+            unavailable("this kernel has no tbf")
+
     def valkey(self, port, cpu):
         options = ("--bind", ADDRESSES["server"], "--port", port, "--protected-mode", "no")
         command = ("taskset", "-c", cpu, tool("valkey-server"), *options, "--save", "")

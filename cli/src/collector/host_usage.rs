@@ -28,17 +28,25 @@ pub struct Counters {
     idle: Vec<Nanos>,
     /// By `major:minor`.
     disks: BTreeMap<String, (Text, DiskUsage)>,
+    busy_disks: Vec<String>,
     limits: Vec<IoLimit>,
 }
 
 impl Counters {
     pub fn now() -> Self {
+        let diskstats = read("/proc/diskstats");
         Self {
             read_at: Instant::now(),
             limits: Vec::new(),
             idle: idle_times(&read("/proc/stat")),
-            disks: disks(&read("/proc/diskstats")),
+            disks: disks(&diskstats),
+            busy_disks: busy_disks(&diskstats),
         }
+    }
+
+    /// Those with requests in flight, as `major:minor`.
+    pub fn busy_disks(&self) -> impl Iterator<Item = &str> {
+        self.busy_disks.iter().map(String::as_str)
     }
 
     /// From `before` to these. Empty where /proc cannot be read.
@@ -154,6 +162,14 @@ fn disks(diskstats: &str) -> BTreeMap<String, (Text, DiskUsage)> {
         Some((format!("{}:{}", fields[0], fields[1]), (fields[2].into(), usage)))
     };
     diskstats.lines().filter_map(disk).collect()
+}
+
+fn busy_disks(diskstats: &str) -> Vec<String> {
+    let busy = |line: &str| {
+        let fields = Vec::from_iter(line.split_whitespace());
+        (*fields.get(11)? != "0").then(|| format!("{}:{}", fields[0], fields[1]))
+    };
+    diskstats.lines().filter_map(busy).collect()
 }
 
 #[cfg(test)]

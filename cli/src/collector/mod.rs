@@ -285,6 +285,10 @@ impl Collector {
         }
         give_way();
         self.inspect_backlog()?;
+        let host_counters = host_usage::Counters::now();
+        if part.is_some() {
+            self.search_disks(&host_counters)?;
+        }
         give_way();
         self.tidy()?;
         give_way();
@@ -331,7 +335,7 @@ impl Collector {
             checked_buffers: self.checks_buffers,
             ..Snapshot::default()
         };
-        let before = std::mem::replace(&mut self.host_counters, host_usage::Counters::now());
+        let before = std::mem::replace(&mut self.host_counters, host_counters);
         snapshot.host_usage = self.host_counters.since(&before, &snapshot.processes);
         if self.checks_buffers && self.statistics.skipped_completions() > skipped_before {
             self.doubt_hazards(&mut snapshot);

@@ -262,6 +262,8 @@ ledger! {
         opened: u64 = Sum,
         /// The time for which accepted connections were open, added up from each look at them.
         open_seconds: Nanos = Sum,
+        /// The part of that time in which their data waited for the network, and not for the peer to read.
+        congested_seconds: Nanos = Sum,
     }
 
     /// The memory of a process that had accepted connections open.

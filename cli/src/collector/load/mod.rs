@@ -45,6 +45,7 @@ pub fn load(
         select_programs(&mut open, plan)?;
         configure(&mut open, kernel, options, plan)?;
         open.progs.cross_edge.set_autoload(options.probing.budget.is_some());
+        open.progs.inspect_disk_queue.set_autoload(options.probing.budget.is_some());
         open.progs.inspect_backlog.set_autoload(plan.loads(INSPECTOR));
         open.progs.walk_sockets.set_autoload(plan.loads(sockets::NEEDED_PROBE));
         sampler::configure(&mut open, plan.loads(sampler::PROGRAM))?;

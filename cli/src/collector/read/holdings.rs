@@ -25,9 +25,14 @@ pub fn take_holdings(table: &impl MapCore, since: Duration, to: &mut Accumulator
     let mut in_sockets = FxHashMap::<u32, u64>::default();
     for (holding_key { process, port }, held) in ports {
         *in_sockets.entry(process).or_default() += held.socket_bytes;
-        let open = held.connections;
-        let open_seconds = Nanos(open.saturating_mul(since.as_nanos() as u64));
-        to.ledger_of(process).connections.add(Connections { port, open, open_seconds, opened: 0 });
+        let time_of = |count: u64| Nanos(count.saturating_mul(since.as_nanos() as u64));
+        to.ledger_of(process).connections.add(Connections {
+            port,
+            open: held.connections,
+            opened: 0,
+            open_seconds: time_of(held.connections),
+            congested_seconds: time_of(held.congested),
+        });
     }
     for (holding_key { process, .. }, held) in memories {
         let Some(&socket_bytes) = in_sockets.get(&process) else { continue };

@@ -1,6 +1,8 @@
 //! Turns the looks at the threads that serve, and a sample of their replies, into the tables
-//! `slow`, `starved` and `stalls`. Under a budget it also finds the requests that workers hold.
+//! `slow`, `starved` and `stalls`. Under a budget it also finds the requests that workers and disks
+//! hold.
 
+mod disks;
 mod history;
 mod place;
 mod reply;
@@ -16,12 +18,14 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::Collector;
-use super::names::Names;
+use super::host_usage::Counters;
+use super::names::{Names, nth};
 use super::read::records::cgroup_path;
 use super::read::shared_memory::fresh;
 use super::skeleton::decode;
 use super::skeleton::types::{held_request, look, loss, quota_name, sampled_reply, watch_record};
-use crate::snapshot::{Call, Holdup, Nanos, Process, Role, Text};
+use crate::snapshot::{Call, Holdup, Nanos, Path, Process, Role, Text};
+use disks::DiskSearch;
 use history::History;
 use place::{Place, Sites};
 pub use reply::SlowReply;
@@ -46,6 +50,7 @@ pub struct Watcher {
     sites: Sites,
     /// By PID.
     gathered: FxHashMap<u32, Gathered>,
+    disks: DiskSearch,
     lost: u64,
     /// None until they are first asked for.
     single_replies: Option<Vec<SlowReply>>,
@@ -62,8 +67,8 @@ impl Watcher {
             watch_record::WATCH_LOOK => self.note_look(decode(record)),
             watch_record::WATCH_REPLY => self.replies.push(decode(record)),
             watch_record::WATCH_HELD_REQUEST => {
-                let held_request { pid, op, ns, request, .. } = decode(record);
-                let held = (self.names.opcode(op.into()), Nanos(ns));
+                let held_request { pid, op, path, ns, request, .. } = decode(record);
+                let held = (self.names.opcode(op.into()), nth(Path::ALL, path.into()), Nanos(ns));
                 self.gathered.entry(pid).or_default().held.insert(request, held);
             }
             watch_record::WATCH_QUOTA => {
@@ -201,6 +206,15 @@ impl Collector {
         self.code.read(true)?;
         self.digest_watches();
         Ok(self.watcher.borrow_mut().single_replies.replace(Vec::new()).unwrap_or_default())
+    }
+
+    /// For an interval with gaps, before its records are read.
+    pub(super) fn search_disks(&self, host: &Counters) -> anyhow::Result<()> {
+        if !self.plan.loads("on_submit") {
+            return Ok(());
+        }
+        let inspect = &self.skeleton.progs.inspect_disk_queue;
+        self.watcher.borrow_mut().disks.run(inspect, host.busy_disks())
     }
 
     pub(super) fn digest_watches(&mut self) {

@@ -25,7 +25,7 @@ pub struct Gathered {
     slow: BTreeMap<(u32, Holdup, Place), (u64, u64)>,
     pub stalls: Vec<Stall>,
     /// By request.
-    pub held: FxHashMap<u64, (Text, Nanos)>,
+    pub held: FxHashMap<u64, (Text, Path, Nanos)>,
     pub ports: FxHashMap<u32, Port>,
 }
 
@@ -64,9 +64,13 @@ impl Gathered {
                 process.waits.add(Waits { call, stalls, ..Waits::default() });
             }
         }
-        for (op, oldest_seconds) in self.held.values().filter(|_| has_gaps).cloned() {
-            let count = self.held.values().filter(|(other, _)| *other == op).count() as u64;
-            process.pending.add(Pending { op, path: Path::Worker, count, oldest_seconds });
+        let mut pending = BTreeMap::<(Text, Path), (u64, Nanos)>::new();
+        for (op, path, age) in self.held.into_values().filter(|_| has_gaps) {
+            let (count, oldest) = pending.entry((op, path)).or_default();
+            (*count, *oldest) = (*count + 1, age.max(*oldest));
+        }
+        for ((op, path), (count, oldest_seconds)) in pending {
+            process.pending.add(Pending { op, path, count, oldest_seconds });
         }
     }
 

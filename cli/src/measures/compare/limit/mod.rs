@@ -7,6 +7,7 @@ mod blocking;
 mod capacity;
 mod cpu;
 mod evidence;
+mod link;
 mod pace;
 mod rules;
 mod storage;

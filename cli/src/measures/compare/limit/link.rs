@@ -1,0 +1,28 @@
+//! The limit at which replies wait for the network.
+
+use super::evidence::Evidence;
+use super::rules::{at_most, cpu_room, reached};
+use super::{Bottleneck, LimitKind};
+use crate::format::percent;
+use crate::measures::share;
+use crate::snapshot::Connections;
+
+/// Of a port's connections. A few are always behind slow paths of their own.
+const CONGESTED_SHARE: f64 = 1.0 / 3.0;
+
+pub fn link(seen: &Evidence) -> Option<Bottleneck> {
+    let busiest = seen.total.replies.iter().max_by_key(|row| row.bytes_out)?;
+    let Connections { port, open_seconds, congested_seconds, .. } =
+        *seen.total.connections.iter().find(|row| row.port == busiest.port)?;
+    let congested = share(congested_seconds.0, open_seconds.0);
+    (congested >= CONGESTED_SHARE).then(|| {
+        let megabits = busiest.bytes_out as f64 * 8e-6 / seen.pace.seconds;
+        let text = format!(
+            "{} of the connections on port {port} have data waiting for the network, which takes \
+             {megabits:.1} Mbit/s of replies",
+            percent(congested)
+        );
+        let advice = format!("Use a faster link, or send less.{}", at_most(cpu_room(seen)));
+        reached(seen, LimitKind::Device, "the network", text, advice)
+    })
+}
