@@ -22,6 +22,7 @@ from harness import (
     known,
     need_root,
     run,
+    stat,
     wait_until,
     workload,
 )

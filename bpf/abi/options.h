@@ -66,6 +66,8 @@ struct options {
     __u32 online_cells; // the parts of the CPUs that were online at the attach
     __u32 cell_shift;   // 32 less the bits that index a CPU's part
     __u32 last_inflight_slot;
+    __u32 last_ring_slot;
+    __u32 cell_words;        // of 64 cells each
     __u32 thread_slot_shift; // 64 less the bits that index the thread slots
     __u8 track_switches;
     __u8 track_syscalls;

@@ -124,6 +124,7 @@ struct ring {
     __u64 fingerprint; // tells this ring from whatever takes its memory later
     __u32 first_sq_head, first_cq_tail;
     struct ring_record record;
+    __u32 slot;       // in `ring_keys`
     __u32 first_user; // a thread's id
     __u32 last_slot[QUEUES];
 

@@ -12,6 +12,8 @@
 #define HASH_FACTOR 0x9e3779b96a09e667ULL
 
 TABLE(struct cell, cells);
+// A bit for each cell in use, so that the collector need not read the others.
+TABLE(__u64, cell_bits);
 
 // Keys of these types reach the ledger as names, through the method of `Names` that is so called.
 typedef __u32 opcode_t, syscall_t, errno_t;
@@ -116,6 +118,11 @@ __noinline __u32 try_cell(__u64 tag, __u64 detail, __u32 cpu, __u32 probe)
     if (cell->tag || __sync_val_compare_and_swap(&cell->tag, 0, tag))
         return NO_CELL;
     cell->detail = detail;
+    __u64 word = index / 64;
+
+    barrier_var(word);
+    if (word < options.cell_words)
+        __sync_fetch_and_or(SLOT(cell_bits, word), 1ULL << index % 64);
     if (probe >= CROWDED_PROBES)
         wake_collector();
     return index;

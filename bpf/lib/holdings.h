@@ -14,7 +14,6 @@ COUNTER(opened, connections, KEYS(__u32 port : 16), VALUES(opened));
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
-    __uint(max_entries, 1 << 16);
     __type(key, struct holding_key);
     __type(value, struct holding);
 } holdings SEC(".maps");

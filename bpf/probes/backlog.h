@@ -184,13 +184,16 @@ static __always_inline void inspect_polls(__u64 address, struct ring *ring, __u3
               .count = walk.crowded);
 }
 
-static long inspect_ring(void *map, __u64 *key, struct ring *ring, __u32 *rings_seen)
+// False if the slot has no open ring.
+__noinline int inspect_ring(__u32 slot, __u32 steps)
 {
-    __u64 address = *key, queues = PEEK(struct io_ring_ctx, address, rings);
+    __u64 address;
+    struct ring *ring = ring_in_slot(slot, &address);
 
-    if (PEEK(struct io_ring_ctx, address, refs.data) != ring->fingerprint ||
+    if (!ring || PEEK(struct io_ring_ctx, address, refs.data) != ring->fingerprint ||
         is_ring_closed(address))
-        return 0;
+        return false;
+    __u64 queues = PEEK(struct io_ring_ctx, address, rings);
     __u32 process = ring->record.process;
     __u32 sq_head = PEEK(struct io_rings, queues, sq.head);
     __u32 sq_tail = PEEK(struct io_rings, queues, sq.tail);
@@ -206,7 +209,13 @@ static long inspect_ring(void *map, __u64 *key, struct ring *ring, __u32 *rings_
                  ring->record.flags & IORING_SETUP_DEFER_TASKRUN && has_deferred_work(address));
     note_backlog(&ring->sightings[BACKLOG_UNREAPED], process, BACKLOG_UNREAPED, cq_head,
                  cq_tail - cq_head ?: has_overflowed);
-    inspect_polls(address, ring, FEWEST_STEPS + STEPS_FOR_ALL_RINGS / ++*rings_seen);
+    inspect_polls(address, ring, steps);
+    return true;
+}
+
+static long inspect_next_ring(__u32 slot, __u32 *rings_seen)
+{
+    *rings_seen += inspect_ring(slot, FEWEST_STEPS + STEPS_FOR_ALL_RINGS / (*rings_seen + 1));
     return 0;
 }
 
@@ -242,7 +251,7 @@ int inspect_backlog(void *context)
 {
     __u32 rings_seen = 0;
 
-    bpf_for_each_map_elem(&rings, inspect_ring, &rings_seen, 0);
+    bpf_loop(ring_slots_used(), inspect_next_ring, &rings_seen, 0);
     bpf_loop(SOCKET_WATCHES, inspect_socket, NULL, 0);
     return 0;
 }

@@ -89,9 +89,9 @@ __noinline __u32 owner_of_work(__u64 registers)
     return search.owner;
 }
 
-__noinline int count_outside(__u32 owner, __u32 running, __u32 kind, __u32 is_at_socket)
+__noinline int count_outside(__u32 owner, __u32 running, __u32 kind, __u32 stage)
 {
-    struct outside_key key = {owner, running, kind, is_at_socket};
+    struct outside_key key = {owner, running, kind, stage};
     __u64 one = 1, *count = bpf_map_lookup_elem(&outside_samples, &key);
 
     if (count)
@@ -117,14 +117,17 @@ static __always_inline void sample_outside(void *context, struct task_struct *ta
     bpf_loop(bytes > 0 ? (__u64)bytes / sizeof(*frames) : 0, next_anchor, &met, 0);
     if (met.activities & 1 << ACTIVITY_TRACING)
         return;
-    if (met.activities & (is_kernel_thread ? on_disk : 1 << ACTIVITY_BLOCK)) {
-        if (!running)
-            count_outside(0, 0, OUTSIDE_DISK, false);
+    bool is_for_disk = met.activities & (is_kernel_thread ? on_disk : 1 << ACTIVITY_BLOCK);
+
+    if (is_for_disk && !running)
+        count_outside(0, 0, OUTSIDE_DISK, BEFORE_SOCKET);
+    // Timers and RCU run in softirqs too.
+    if (is_for_disk || !(met.activities & 1 << ACTIVITY_NET_SOFTIRQ) ||
+        met.activities & 1 << ACTIVITY_IRQ) {
+        if (!is_kernel_thread && softirq_count(task, preempt_count(task)) & SOFTIRQ_OFFSET)
+            count_outside(0, 0, OUTSIDE_NETWORK, met.activities ? IN_OTHER_SOFTIRQ : IN_INTERRUPT);
         return;
     }
-    // Timers and RCU run in softirqs too.
-    if (!(met.activities & 1 << ACTIVITY_NET_SOFTIRQ) || met.activities & 1 << ACTIVITY_IRQ)
-        return;
     // Over loopback or veth, a sender takes its own packet up to the receiver's socket.
     __u32 kind = met.activities & in_socket_call ? OUTSIDE_PEERS : OUTSIDE_NETWORK;
     __u64 registers = PEEK(struct bpf_perf_event_data_kern, ADDRESS(context), regs);
@@ -134,7 +137,7 @@ static __always_inline void sample_outside(void *context, struct task_struct *ta
     if (kind == OUTSIDE_NETWORK && times_interrupts_apart(task) &&
         softirq_count(task, preempt_count(task)) & SOFTIRQ_OFFSET)
         running = 0;
-    count_outside(0, 0, kind, met.is_at_socket);
+    count_outside(0, 0, kind, met.is_at_socket ? AT_SOCKET : BEFORE_SOCKET);
     if (owner && owner != running)
-        count_outside(owner, running, kind, true);
+        count_outside(owner, running, kind, AT_SOCKET);
 }

@@ -12,6 +12,57 @@ struct {
     __type(value, struct ring);
 } rings SEC(".maps");
 
+// The keys of `rings`, near their ids. Going through a hash reads every bucket, which takes half a
+// millisecond however few the rings are.
+TABLE(__u64, ring_keys);
+
+#define RING_SLOT_TRIES 8
+#define NO_RING_SLOT 0xffffffff
+
+static __always_inline __u64 *ring_key_at(__u64 slot)
+{
+    barrier_var(slot);
+    return SLOT(ring_keys, slot & options.last_ring_slot);
+}
+
+__noinline __u32 claim_ring_slot(__u64 address, __u32 id)
+{
+    // Rings that live long are neighbours, so a later try is far away.
+    const __u32 stride = 4099;
+
+    for (__u32 try = 0; try < RING_SLOT_TRIES; try++) {
+        __u32 slot = (id - 1 + try * stride) & options.last_ring_slot;
+
+        if (!__sync_val_compare_and_swap(ring_key_at(slot), 0, address))
+            return slot;
+    }
+    return NO_RING_SLOT;
+}
+
+// A try after the first is made only once the ids have gone round the table.
+static __always_inline __u32 ring_slots_used(void)
+{
+    return shared.last_ring > options.last_ring_slot ? options.last_ring_slot + 1
+                                                     : shared.last_ring;
+}
+
+static __always_inline struct ring *ring_in_slot(__u32 slot, __u64 *address)
+{
+    *address = *ring_key_at(slot);
+    return *address ? bpf_map_lookup_elem(&rings, address) : NULL;
+}
+
+__noinline int forget_ring(__u64 address)
+{
+    struct ring *ring = bpf_map_lookup_elem(&rings, &address);
+
+    if (ring) {
+        __sync_val_compare_and_swap(ring_key_at(ring->slot), address, 0);
+        bpf_map_delete_elem(&rings, &address);
+    }
+    return 0;
+}
+
 __noinline __u32 read_registrations(__u64 address)
 {
     return registrations_of(address);
@@ -46,9 +97,13 @@ __noinline __u32 add_ring(__u64 address, __u32 process, int descriptor)
     };
     if (ring.record.flags & IORING_SETUP_IOPOLL && !read_mostly.any_iopoll)
         read_mostly.any_iopoll = true;
-    if (!bpf_map_update_elem(&rings, &address, &ring, BPF_NOEXIST)) {
-        send_record(&ring.record, sizeof(ring.record));
-        return ring.record.id;
+    ring.slot = claim_ring_slot(address, ring.record.id);
+    if (ring.slot != NO_RING_SLOT) {
+        if (!bpf_map_update_elem(&rings, &address, &ring, BPF_NOEXIST)) {
+            send_record(&ring.record, sizeof(ring.record));
+            return ring.record.id;
+        }
+        *ring_key_at(ring.slot) = 0;
     }
     known = bpf_map_lookup_elem(&rings, &address);
     if (!known)
@@ -128,7 +183,7 @@ int BPF_PROG(on_new_ring, int fd, void *ring)
     struct thread *thread = thread_at_any_time(bpf_get_current_task_btf());
 
     // No tracepoint marks a ring's end, so this may be the first sign that its address is reused.
-    bpf_map_delete_elem(&rings, &address);
+    forget_ring(address);
     __sync_fetch_and_add(&read_mostly.ring_epoch, 1);
     forget_cq_watch(address);
     if (thread) {
@@ -231,9 +286,13 @@ static __always_inline void extend_count(__u64 *count, __u32 low_bits)
 }
 
 // `leaving` is a process of which a thread is exiting, or zero.
-static long visit_ring(void *map, __u64 *address, struct ring *ring, __u32 *leaving)
+__noinline int visit_ring(__u32 slot, __u32 leaving)
 {
-    __u64 key = *address;
+    __u64 key;
+    struct ring *ring = ring_in_slot(slot, &key);
+
+    if (!ring)
+        return 0;
     __u32 sq_head = PEEK(struct io_ring_ctx, key, cached_sq_head);
     __u32 cq_tail = PEEK(struct io_ring_ctx, key, cached_cq_tail);
     bool is_freed = PEEK(struct io_ring_ctx, key, refs.data) != ring->fingerprint;
@@ -243,15 +302,21 @@ static long visit_ring(void *map, __u64 *address, struct ring *ring, __u32 *leav
         if (!(ring->record.flags & IORING_SETUP_SQ_REWIND))
             extend_count(&ring->record.submitted, sq_head - ring->first_sq_head);
         extend_count(&ring->record.completed, cq_tail - ring->first_cq_tail);
-        if (is_closed || ring->record.process == *leaving) {
+        if (is_closed || ring->record.process == leaving) {
             struct ring_record last = ring->record;
 
             last.is_last = true;
             send_record(&last, sizeof(last));
         }
     }
-    if (is_closed && !*leaving)
-        bpf_map_delete_elem(&rings, &key);
+    if (is_closed && !leaving)
+        forget_ring(key);
+    return 0;
+}
+
+static long visit_next_ring(__u32 slot, __u32 *leaving)
+{
+    visit_ring(slot, *leaving);
     return 0;
 }
 
@@ -260,5 +325,5 @@ static long visit_ring(void *map, __u64 *address, struct ring *ring, __u32 *leav
 static __always_inline void visit_rings(__u32 leaving)
 {
     if (options.track_rings)
-        bpf_for_each_map_elem(&rings, visit_ring, &leaving, 0);
+        bpf_loop(ring_slots_used(), visit_next_ring, &leaving, 0);
 }

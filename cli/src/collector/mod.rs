@@ -74,6 +74,7 @@ pub struct Collector {
     records: RingBuffer<'static>,
     wakeups: RingBuffer<'static>,
     cells: Cells,
+    ring_keys: SharedArray<u64>,
     inflight: InflightTable,
     skeleton: UringtopSkel<'static>,
     accumulator: Rc<RefCell<Accumulator>>,
@@ -139,9 +140,14 @@ impl Collector {
         let mut wakeups = RingBufferBuilder::new();
         wakeups.add(&skeleton.maps.wakeups, |_| 0)?;
         let maps = &skeleton.maps;
-        // SAFETY: the collector holds both beside the skeleton, and drops them first.
-        let (cells, inflight_table) =
-            unsafe { (SharedArray::of(&maps.bss_cells)?, SharedArray::of(&maps.bss_in_flight)?) };
+        // SAFETY: the collector holds them beside the skeleton, and drops them first.
+        let (cells, inflight_table, ring_keys) = unsafe {
+            let cells = Cells::new(
+                SharedArray::of(&maps.bss_cells)?,
+                SharedArray::of(&maps.bss_cell_bits)?,
+            );
+            (cells, SharedArray::of(&maps.bss_in_flight)?, SharedArray::of(&maps.bss_ring_keys)?)
+        };
         // SAFETY: returns to the system what parsing the kernel's BTF used.
         unsafe { libc::malloc_trim(0) };
         let budget = options.probing.budget;
@@ -165,7 +171,8 @@ impl Collector {
 
             records: records.build()?,
             wakeups: wakeups.build()?,
-            cells: Cells::new(cells),
+            cells,
+            ring_keys,
             inflight: InflightTable { table: inflight_table },
             skeleton,
             accumulator,
@@ -278,11 +285,7 @@ impl Collector {
         }
         give_way();
         self.walk_sockets(stop)?;
-        for (_, ring) in
-            self.skeleton.maps.rings.lookup_batch(1024, MapFlags::ANY, MapFlags::ANY)?
-        {
-            self.accumulator.borrow_mut().note_ring(decode::<types::ring>(&ring).record, true);
-        }
+        self.read_rings()?;
         give_way();
         self.inspect_backlog()?;
         let host_counters = host_usage::Counters::now();
@@ -344,6 +347,18 @@ impl Collector {
         part.into_iter().for_each(|part| budget::mark(&mut snapshot, part, closed.lacks_a_ring));
         give_way();
         Ok(snapshot)
+    }
+
+    fn read_rings(&self) -> Result<()> {
+        let ever = fresh(&self.globals().shared.last_ring) as usize;
+        for (_, key) in self.ring_keys.occupied_among(ever) {
+            if let Some(ring) =
+                self.skeleton.maps.rings.lookup(&key.to_ne_bytes(), MapFlags::ANY)?
+            {
+                self.accumulator.borrow_mut().note_ring(decode::<types::ring>(&ring).record, true);
+            }
+        }
+        Ok(())
     }
 
     fn inspect_backlog(&self) -> Result<()> {

@@ -87,7 +87,8 @@ impl Narrowing {
         let is_due = self.wanted == Narrow::Auto && self.free[0].turns == TURNS_TO_DECIDE;
         if is_due && played().any(Free::waits_for_load) && played().all(|it| it.cpus() <= MOST_CPUS)
         {
-            self.share = Some(half_of(played().map(Free::cpus).fold(1.0, f64::min)));
+            // With half, a server often catches up with the load, and then pays for each wakeup.
+            self.share = Some(part_of(played().map(Free::cpus).fold(1.0, f64::min), 3));
         }
     }
 
@@ -99,14 +100,14 @@ impl Narrowing {
                 && score.cpu_seconds / score.seconds < FULL * share
         };
         if self.wanted == Narrow::Auto && scores.iter().any(keeps_up) {
-            self.share = self.share.map(half_of);
+            self.share = self.share.map(|share| part_of(share, 2));
         }
     }
 }
 
 /// In whole per cents.
-fn half_of(share: f64) -> f64 {
-    ((share * 50.0).floor() / 100.0).max(LEAST_SHARE)
+fn part_of(share: f64, parts: u8) -> f64 {
+    ((share * 100.0 / f64::from(parts)).floor() / 100.0).max(LEAST_SHARE)
 }
 
 #[cfg(test)]
@@ -128,8 +129,8 @@ mod tests {
 
     #[test]
     fn only_servers_that_wait_for_a_full_load_are_narrowed() {
-        assert_eq!(after_three_rounds([0.6, 0.99], 0.98).share, Some(0.3));
-        assert_eq!(after_three_rounds([0.4, 0.45], 0.58).share, Some(0.2));
+        assert_eq!(after_three_rounds([0.6, 0.99], 0.98).share, Some(0.2));
+        assert_eq!(after_three_rounds([0.4, 0.45], 0.58).share, Some(0.13));
         assert_eq!(after_three_rounds([0.99, 0.97], 0.98).share, None);
         assert_eq!(after_three_rounds([0.3, 0.3], 0.3).share, None);
         assert_eq!(after_three_rounds([0.6, 1.7], 0.98).share, None);
@@ -138,9 +139,9 @@ mod tests {
     #[test]
     fn a_server_that_still_keeps_up_is_narrowed_further() {
         let mut narrowing = after_three_rounds([0.6, 0.6], 1.0);
-        narrowing.note_narrowed(&[(0, second(600.0, 0.3)), (1, second(900.0, 0.3))]);
-        assert_eq!(narrowing.share, Some(0.3));
-        narrowing.note_narrowed(&[(0, second(600.0, 0.3)), (1, second(990.0, 0.2))]);
-        assert_eq!(narrowing.share, Some(0.15));
+        narrowing.note_narrowed(&[(0, second(600.0, 0.2)), (1, second(900.0, 0.2))]);
+        assert_eq!(narrowing.share, Some(0.2));
+        narrowing.note_narrowed(&[(0, second(600.0, 0.2)), (1, second(990.0, 0.15))]);
+        assert_eq!(narrowing.share, Some(0.1));
     }
 }

@@ -23,8 +23,6 @@ const MOST_OVERHEAD: f64 = 0.75;
 /// Cold caches multiply the probes' own time by no more than this. A window that took longer still
 /// held other work, such as a start-up.
 const MOST_SIDE_EFFECTS: f64 = 3.0;
-/// A process whose rings carry this much for each syscall goes at their pace.
-const RING_EVENTS_PER_SYSCALL: f64 = 0.25;
 
 /// How much of an interval was traced.
 #[derive(Clone, Copy)]
@@ -127,18 +125,13 @@ impl Estimator {
         } else if unseen_cpu > ENOUGH_CPU_NS {
             self.pace = Some(missing.map(|count| count as f64 / unseen_cpu as f64));
         }
-        let [by_requests, by_completions] =
-            [0, 1].map(|at| missing[at] as f64 / in_sample[at].max(1) as f64);
-        let is_by_ring =
-            total(in_sample) as f64 > RING_EVENTS_PER_SYSCALL * count!(seen.syscalls) as f64;
-        let by_ring = is_by_ring.then(|| Work {
+        let of_rings = Work {
             sampled: total(in_sample),
             traced: seen_requests + seen_completions,
             quiet: total(missing),
-        });
-        let meters = [sample.meters, traced, quiet];
-        let by_sockets = Work::of_sockets(seen, meters);
-        let work = by_sockets.or(by_ring).or(Work::of_tasks(seen, meters));
+            is_counted: !exact.lacks_a_ring,
+        };
+        let work = Work::best(seen, [sample.meters, traced, quiet], of_rings);
         let has_new_ring = total(missing) >= MANY_REQUESTS
             && total(in_sample) == 0
             && self.requests.is_empty()
@@ -147,38 +140,10 @@ impl Estimator {
         let is_unseen = sample.meters.cpu == 0 || has_changed;
         let work = work.filter(|_| !is_unseen);
         let factor = if is_unseen { 0.0 } else { work.map_or(by_cpu, Work::factor) };
-        let work = work.filter(|_| by_sockets.is_some() || !(is_by_ring && exact.lacks_a_ring));
+        let work = work.filter(|work| work.is_counted);
 
-        if in_sample[0] > 0 {
-            self.requests.clone_from(&seen.requests);
-        }
-        if in_sample[1] > 0 {
-            self.completions.clone_from(&seen.completions);
-        }
-        let unknown = Requests { op: "unknown".into(), count: 1, ..Requests::default() };
-        spread(&mut ledger.requests, self.requests.iter(), missing[0], |row| row.count, unknown);
-        let (op, path) = ("unknown".into(), Path::Unknown);
-        let unknown = Completions { op, path, count: 1, ..Completions::default() };
-        let rows = self.completions.iter().filter(|row| row.op != unknown.op);
-        spread(&mut ledger.completions, rows, missing[1], |row| row.count, unknown.clone());
-        let common = seen.errors.iter().filter(|row| row.count >= FEWEST_TO_SCALE);
-        add_scaled(&mut ledger.errors, common, by_completions);
-        let common = seen.punts.iter().filter(|row| row.count >= FEWEST_TO_SCALE);
-        add_scaled(&mut ledger.punts, common, by_requests);
-        add_scaled(&mut ledger.usage, seen.usage.iter(), by_requests);
-        // Among many calls, a stray one is more likely a process's start than a habit.
-        let fewest = FEWEST_TO_SCALE.min(count!(seen.syscalls) / 100);
-        let common = seen.syscalls.iter().filter(|row| row.count >= fewest);
-        add_scaled(&mut ledger.syscalls, common, factor);
-        let common = seen.failures.iter().filter(|row| row.count >= fewest);
-        add_scaled(&mut ledger.failures, common, factor);
-        add_scaled(&mut ledger.delays, seen.delays.iter(), factor);
-        add_scaled(&mut ledger.waits, seen.waits.iter(), factor);
-        add_scaled(&mut ledger.disk, seen.disk.iter(), factor);
-        add_scaled(&mut ledger.polling, seen.polling.iter(), factor);
-        let is_present = |row: &&Pools| ledger.pools.iter().any(|pool| pool.name == row.name);
-        let pools = Vec::from_iter(seen.pools.iter().filter(is_present));
-        add_scaled(&mut ledger.pools, pools.into_iter(), factor);
+        self.add_ring_events(ledger, seen, missing);
+        add_other_events(ledger, seen, factor);
         let by_time =
             (part.length - part.traced).as_secs_f64() / sample.time.as_secs_f64().max(1e-6);
         self.replies.complete(&mut ledger.replies, &exact.traffic);
@@ -199,6 +164,30 @@ impl Estimator {
         let untraced = work.and_then(|work| work.untraced_cpu(unseen_cpu));
         let most = (probes * MOST_SIDE_EFFECTS).min(traced * MOST_OVERHEAD);
         untraced.map_or(probes, |untraced| (traced - untraced).clamp(0.0, most)) / traced
+    }
+
+    /// Adds the requests and the completions that are `missing`, and what comes with each.
+    fn add_ring_events(&mut self, ledger: &mut Ledger, seen: &Ledger, missing: [u64; 2]) {
+        let in_sample = [count!(seen.requests), count!(seen.completions)];
+        if in_sample[0] > 0 {
+            self.requests.clone_from(&seen.requests);
+        }
+        if in_sample[1] > 0 {
+            self.completions.clone_from(&seen.completions);
+        }
+        let unknown = Requests { op: "unknown".into(), count: 1, ..Requests::default() };
+        spread(&mut ledger.requests, self.requests.iter(), missing[0], |row| row.count, unknown);
+        let (op, path) = ("unknown".into(), Path::Unknown);
+        let unknown = Completions { op, path, count: 1, ..Completions::default() };
+        let rows = self.completions.iter().filter(|row| row.op != unknown.op);
+        spread(&mut ledger.completions, rows, missing[1], |row| row.count, unknown.clone());
+        let [by_requests, by_completions] =
+            [0, 1].map(|at| missing[at] as f64 / in_sample[at].max(1) as f64);
+        let common = seen.errors.iter().filter(|row| row.count >= FEWEST_TO_SCALE);
+        add_scaled(&mut ledger.errors, common, by_completions);
+        let common = seen.punts.iter().filter(|row| row.count >= FEWEST_TO_SCALE);
+        add_scaled(&mut ledger.punts, common, by_requests);
+        add_scaled(&mut ledger.usage, seen.usage.iter(), by_requests);
     }
 
     /// Takes in an interval's windows, and returns the sample to go by.
@@ -224,6 +213,23 @@ impl Sample {
         self.time += later.time;
         self.intervals += later.intervals;
     }
+}
+
+/// Adds the events that no counter of the kernel's gives, `factor` times as many as were `seen`.
+fn add_other_events(ledger: &mut Ledger, seen: &Ledger, factor: f64) {
+    // Among many calls, a stray one is more likely a process's start than a habit.
+    let fewest = FEWEST_TO_SCALE.min(count!(seen.syscalls) / 100);
+    let common = seen.syscalls.iter().filter(|row| row.count >= fewest);
+    add_scaled(&mut ledger.syscalls, common, factor);
+    let common = seen.failures.iter().filter(|row| row.count >= fewest);
+    add_scaled(&mut ledger.failures, common, factor);
+    add_scaled(&mut ledger.delays, seen.delays.iter(), factor);
+    add_scaled(&mut ledger.waits, seen.waits.iter(), factor);
+    add_scaled(&mut ledger.disk, seen.disk.iter(), factor);
+    add_scaled(&mut ledger.polling, seen.polling.iter(), factor);
+    let is_present = |row: &&Pools| ledger.pools.iter().any(|pool| pool.name == row.name);
+    let pools = Vec::from_iter(seen.pools.iter().filter(is_present));
+    add_scaled(&mut ledger.pools, pools.into_iter(), factor);
 }
 
 fn hot_tables(seen: &Ledger) -> Ledger {

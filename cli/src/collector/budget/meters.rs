@@ -9,6 +9,8 @@ const FEWEST_EVENTS: u64 = 100;
 const EVENTS_PER_SYSCALL: f64 = 0.1;
 /// Work at this many times the sample's rate, for each second of CPU time, is of another kind.
 const OTHER_KIND: f64 = 10.0;
+/// A process whose rings carry this much for each syscall goes at their pace.
+const RING_EVENTS_PER_SYSCALL: f64 = 0.25;
 const BLOCK_BYTES: u64 = 4096;
 
 /// What the tasks' own counters gained.
@@ -53,23 +55,32 @@ pub struct Work {
     pub traced: u64,
     /// In the rest of this interval.
     pub quiet: u64,
+    /// False if `quiet` is partly a guess.
+    pub is_counted: bool,
 }
 
 impl Work {
+    /// The first measure that fits the process. `seen` is what the windows behind the sample saw.
+    pub fn best(seen: &Ledger, meters: [Meters; 3], of_rings: Self) -> Option<Self> {
+        let syscalls = total(seen.syscalls.iter().map(|row| row.count));
+        let rings_fit = of_rings.sampled as f64 > RING_EVENTS_PER_SYSCALL * syscalls as f64;
+        let by_rings = rings_fit.then_some(of_rings);
+        Self::of_sockets(seen, meters).or(by_rings).or_else(|| Self::of_tasks(seen, meters))
+    }
+
     /// By the bytes that clients sent and were sent, if the process's events mostly follow its
     /// replies.
-    pub fn of_sockets(seen: &Ledger, [sampled, traced, quiet]: [Meters; 3]) -> Option<Self> {
+    fn of_sockets(seen: &Ledger, [sampled, traced, quiet]: [Meters; 3]) -> Option<Self> {
         let replies = total(seen.replies.iter().map(|row| row.count));
         let calls = seen.syscalls.iter().map(|row| row.count);
         let events = total(calls.chain(seen.completions.iter().map(|row| row.count)));
         let fits = replies >= FEWEST_EVENTS && replies as f64 >= EVENTS_PER_SYSCALL * events as f64;
         let [sampled, traced, quiet] = [sampled, traced, quiet].map(|meters| meters.socket_bytes);
-        fits.then_some(Self { sampled, traced, quiet })
+        fits.then_some(Self { sampled, traced, quiet, is_counted: true })
     }
 
-    /// By the tasks' I/O accounting, if the process's events mostly follow that. `seen` is what the
-    /// windows behind `sampled` saw.
-    pub fn of_tasks(seen: &Ledger, [sampled, traced, quiet]: [Meters; 3]) -> Option<Self> {
+    /// By the tasks' I/O accounting, if the process's events mostly follow that.
+    fn of_tasks(seen: &Ledger, [sampled, traced, quiet]: [Meters; 3]) -> Option<Self> {
         let syscalls = total(seen.syscalls.iter().map(|row| row.count)) as f64;
         let fits =
             |events: u64| events >= FEWEST_EVENTS && events as f64 >= EVENTS_PER_SYSCALL * syscalls;
@@ -77,6 +88,7 @@ impl Work {
             sampled: meter(sampled),
             traced: meter(traced),
             quiet: meter(quiet),
+            is_counted: true,
         };
         // Bytes come first, since a slower loop batches more and makes fewer calls for each.
         if sampled.disk_bytes > 0 && fits(total(seen.disk.iter().map(|row| row.count))) {

@@ -130,6 +130,8 @@ fn configure(
     let cells = (cpus << cell_bits) + (spare_cpus << spare_cell_bits);
     let maps = &mut open.maps;
     maps.bss_cells.set_value_size(cells * cell_bytes)?;
+    let cell_words = cells.div_ceil(u64::BITS);
+    maps.bss_cell_bits.set_value_size(cell_words * size_of::<u64>() as u32)?;
     let inflight_slots = scale((cpus * 512).max(1 << 15));
     let inflight_bits = size_table::<types::inflight>(&mut maps.bss_in_flight, inflight_slots)?;
     let thread_slot_bits =
@@ -140,6 +142,11 @@ fn configure(
     maps.multishots.set_max_entries(scale(1 << 17))?;
     maps.connections.set_max_entries(scale(1 << 17))?;
     maps.rings.set_max_entries(scale(1 << 15))?;
+    // With half of the slots free, a ring nearly always finds one.
+    let ring_slot_bits = size_table::<u64>(&mut maps.bss_ring_keys, scale(1 << 16))?;
+    // Emptying it reads every bucket, and it takes two entries for each process that serves.
+    let holdings = if matches!(options.target, Target::Host) { 1 << 16 } else { 1 << 13 };
+    maps.holdings.set_max_entries(scale(holdings))?;
     maps.records.set_max_entries(scale(1 << 20).max(page_size()))?;
     let buffer_events = if options.probing.check_buffers { scale(1 << 23) } else { 0 };
     maps.buffer_events.set_max_entries(buffer_events.max(page_size()))?;
@@ -154,6 +161,7 @@ fn configure(
         &mut maps.rodata_data.as_deref_mut().context("the BPF object has no options")?.options;
     (fixed.cells, fixed.online_cells) = (cells, cpus << cell_bits);
     (fixed.cell_shift, fixed.spare_cell_shift) = (32 - cell_bits, 32 - spare_cell_bits);
+    (fixed.cell_words, fixed.last_ring_slot) = (cell_words, (1 << ring_slot_bits) - 1);
     fixed.last_inflight_slot = (1 << inflight_bits) - 1;
     fixed.thread_slot_shift = 64 - thread_slot_bits;
     fixed.tick_ns = tick()?.as_nanos() as u64;

@@ -24,13 +24,14 @@ struct Reading {
 
 pub struct Cells {
     table: SharedArray<types::cell>,
+    in_use: SharedArray<u64>,
     readings: FxHashMap<u32, Reading>,
     epoch: Instant,
 }
 
 impl Cells {
-    pub fn new(table: SharedArray<types::cell>) -> Self {
-        Self { table, readings: FxHashMap::default(), epoch: Instant::now() }
+    pub fn new(table: SharedArray<types::cell>, in_use: SharedArray<u64>) -> Self {
+        Self { table, in_use, readings: FxHashMap::default(), epoch: Instant::now() }
     }
 
     /// Passes on every delta. A cell that gained nothing is retired, which makes the probes claim
@@ -38,10 +39,11 @@ impl Cells {
     pub fn read_deltas(&mut self, mut take: impl FnMut(Delta)) -> usize {
         let now = self.epoch.elapsed().as_millis() as u32;
         let mut retired = 0;
-        for (index, tag) in self.table.occupied() {
+        for index in self.in_use.occupied().flat_map(set_bits) {
             let [head, detail, first, second, third] = self.table.slot(index) else {
                 unreachable!()
             };
+            let tag = head.load(Acquire);
             let values = [first, second, third].map(|value| value.load(Acquire));
             let reading = self
                 .readings
@@ -58,6 +60,7 @@ impl Cells {
                 retired += 1;
             } else if tag & RETIRED != 0 && has_rested {
                 [detail, first, second, third].iter().for_each(|word| word.store(0, Relaxed));
+                self.in_use.slot(index / 64)[0].fetch_and(!(1 << (index % 64)), Relaxed);
                 head.store(0, Release);
                 self.readings.remove(&(index as u32));
                 continue;
@@ -69,4 +72,11 @@ impl Cells {
         }
         retired
     }
+}
+
+/// The places in a bitmap of the bits of its word at `index`.
+fn set_bits((index, word): (usize, u64)) -> impl Iterator<Item = usize> {
+    let rests =
+        std::iter::successors(Some(word), |rest| Some(rest & (rest - 1)).filter(|&it| it != 0));
+    rests.map(move |rest| index * 64 + rest.trailing_zeros() as usize)
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::records::Record;
 use crate::collector::names::nth;
 use crate::collector::sampler::PERIOD;
-use crate::collector::skeleton::types::outside_key;
+use crate::collector::skeleton::types::{outside_key, packet_stage};
 use crate::measures::total;
 use crate::snapshot::{Nanos, Outside, OutsideKind};
 
@@ -25,8 +25,29 @@ pub struct OutsideWork {
     host_disk_bytes: Option<u64>,
     /// The most samples that any CPU had taken at the end of the last interval, and when that was.
     ticks: Option<(u64, Instant)>,
-    /// By kind, the host's samples before a socket was reached, and at one.
-    stages: [[f64; 2]; OutsideKind::ALL.len()],
+    /// By kind.
+    stages: [Stages; OutsideKind::ALL.len()],
+}
+
+/// The host's latest samples, by `packet_stage`.
+#[derive(Clone, Copy, Default)]
+struct Stages([f64; 4]);
+
+impl Stages {
+    fn fade(&mut self) {
+        let fading = (REMEMBERED_SAMPLES / self.0.iter().sum::<f64>()).min(1.0);
+        self.0 = self.0.map(|count| count * fading);
+    }
+
+    /// How many samples one at a socket stands for. The interrupts are shared by all softirqs.
+    fn factor(self) -> f64 {
+        let of = |stage: packet_stage| self.0[stage.0 as usize];
+        let at_socket = of(packet_stage::AT_SOCKET).max(1.0);
+        let packets = at_socket + of(packet_stage::BEFORE_SOCKET);
+        let softirqs = packets + of(packet_stage::IN_OTHER_SOFTIRQ);
+        let interrupts = 1.0 + of(packet_stage::IN_INTERRUPT) / softirqs;
+        (packets / at_socket).min(MOST_WORK_PER_SOCKET_WORK) * interrupts
+    }
 }
 
 /// All that the host has submitted to its block devices.
@@ -72,16 +93,11 @@ impl OutsideWork {
         };
         let kind_of = |key: &outside_key| nth(OutsideKind::ALL, key.kind.into());
         let mut on_disk = 0.0;
-        for stages in &mut self.stages {
-            let fading = (REMEMBERED_SAMPLES / (stages[0] + stages[1])).min(1.0);
-            *stages = stages.map(|count| count * fading);
-        }
+        self.stages.iter_mut().for_each(Stages::fade);
         for (key, count) in samples.iter().filter(|(key, _)| key.owner == 0) {
             match kind_of(key) {
                 OutsideKind::Disk => on_disk += *count as f64,
-                kind => {
-                    self.stages[kind as usize][usize::from(key.is_at_socket != 0)] += *count as f64
-                }
+                kind => self.stages[kind as usize].0[usize::from(key.stage)] += *count as f64,
             }
         }
         // What ran in a fellow worker's thread is in the service's own time.
@@ -90,8 +106,7 @@ impl OutsideWork {
         };
         let owned = samples.iter().filter(|(key, _)| key.owner != 0 && !is_kin(key));
         let mut rows = Vec::from_iter(owned.map(|(key, count)| {
-            let [before, at_socket] = self.stages[kind_of(key) as usize];
-            let factor = (1.0 + before / at_socket.max(1.0)).min(MOST_WORK_PER_SOCKET_WORK);
+            let factor = self.stages[kind_of(key) as usize].factor();
             (key.owner, row(kind_of(key), *count as f64 * factor))
         }));
         let earlier = std::mem::replace(&mut self.host_disk_bytes, host_disk_bytes);
@@ -110,8 +125,8 @@ impl OutsideWork {
 mod tests {
     use super::*;
 
-    fn key(owner: u32, running: u32, kind: OutsideKind, is_at_socket: bool) -> outside_key {
-        outside_key { owner, running, kind: kind as u16, is_at_socket: is_at_socket.into() }
+    fn key(owner: u32, running: u32, kind: OutsideKind, stage: packet_stage) -> outside_key {
+        outside_key { owner, running, kind: kind as u16, stage: stage.0 as u16 }
     }
 
     fn in_samples(rows: Vec<(u32, Outside)>) -> Vec<(u32, f64)> {
@@ -122,17 +137,28 @@ mod tests {
     #[test]
     fn the_way_to_the_sockets_is_shared_like_the_work_at_them() {
         let names = [(1, [1; 16]), (2, [1; 16]), (3, [3; 16])].into_iter().collect();
-        let at =
-            |owner, running, is_at_socket| key(owner, running, OutsideKind::Network, is_at_socket);
+        let at = |owner, running, stage| key(owner, running, OutsideKind::Network, stage);
         let samples = [
-            (at(0, 0, false), 100),
-            (at(0, 0, true), 200),
-            (at(1, 0, true), 40),
-            (at(1, 2, true), 30),
-            (at(1, 3, true), 10),
+            (at(0, 0, packet_stage::BEFORE_SOCKET), 100),
+            (at(0, 0, packet_stage::AT_SOCKET), 200),
+            (at(1, 0, packet_stage::AT_SOCKET), 40),
+            (at(1, 2, packet_stage::AT_SOCKET), 30),
+            (at(1, 3, packet_stage::AT_SOCKET), 10),
         ];
         let rows = OutsideWork { names, ..OutsideWork::default() }.close(&samples, PERIOD, None);
         assert_eq!(in_samples(rows), [(1, 60.0), (1, 15.0)]);
+    }
+
+    #[test]
+    fn packets_get_their_share_of_the_interrupts() {
+        let at = |owner, stage| key(owner, 0, OutsideKind::Network, stage);
+        let samples = [
+            (at(0, packet_stage::AT_SOCKET), 100),
+            (at(0, packet_stage::IN_OTHER_SOFTIRQ), 300),
+            (at(0, packet_stage::IN_INTERRUPT), 200),
+            (at(1, packet_stage::AT_SOCKET), 100),
+        ];
+        assert_eq!(in_samples(OutsideWork::default().close(&samples, PERIOD, None)), [(1, 150.0)]);
     }
 
     #[test]
@@ -140,7 +166,11 @@ mod tests {
         let mut work = OutsideWork::default();
         work.close(&[], PERIOD, Some(1000));
         work.disk_bytes.insert(1, 500);
-        let rows = work.close(&[(key(0, 0, OutsideKind::Disk, false), 80)], PERIOD, Some(3000));
+        let rows = work.close(
+            &[(key(0, 0, OutsideKind::Disk, packet_stage::BEFORE_SOCKET), 80)],
+            PERIOD,
+            Some(3000),
+        );
         assert_eq!(in_samples(rows), [(1, 20.0)]);
     }
 }

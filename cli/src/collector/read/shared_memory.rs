@@ -36,7 +36,12 @@ impl<T: Copy> SharedArray<T> {
 
     /// The index and first word of each slot in use.
     pub fn occupied(&self) -> impl Iterator<Item = (usize, u64)> + '_ {
-        let heads = self.words().iter().step_by(size_of::<T>() / 8);
+        self.occupied_among(usize::MAX)
+    }
+
+    /// The same for the `first` slots.
+    pub fn occupied_among(&self, first: usize) -> impl Iterator<Item = (usize, u64)> + '_ {
+        let heads = self.words().iter().step_by(size_of::<T>() / 8).take(first);
         heads.map(|head| head.load(Ordering::Acquire)).enumerate().filter(|&(_, head)| head != 0)
     }
 

@@ -125,7 +125,10 @@ fn a_record_cut_between_two_reads_is_left_for_the_next() {
 #[test]
 fn a_cell_gives_each_count_once_even_after_it_is_retired() {
     let words: &[AtomicU64] = Box::leak(Box::new([1, 0, 5, 0, 0].map(AtomicU64::new)));
-    let mut cells = Cells::new(SharedArray::over(words));
+    let mut cells = Cells::new(
+        SharedArray::over(words),
+        SharedArray::over(Box::leak(Box::new([AtomicU64::new(1)]))),
+    );
     let mut read = || {
         let mut counted = 0;
         let retired = cells.read_deltas(|delta| counted += delta.values[0]);

@@ -9,7 +9,7 @@ use libbpf_rs::{ProgramInput, ProgramMut};
 use nix::sys::statfs::{SYSFS_MAGIC, fstatfs};
 
 /// A search reads every slot of a queue, so one that found nothing is not soon repeated.
-const REST: Duration = Duration::from_secs(1);
+const REST: Duration = Duration::from_millis(900);
 
 #[derive(Default)]
 pub struct DiskSearch {

@@ -14,6 +14,10 @@ use crate::snapshot::Text;
 const FEWEST_TO_STOP: usize = 10;
 /// Halves with fewer rounds say little of whether a change held steady.
 const FEWEST_IN_A_HALF: usize = 15;
+/// A narrowed server that used this much of its share was held back by it.
+const USED_UP: f64 = 0.85;
+/// Of a change. Connecting, and a cold start after each pause, cost narrowed servers alike.
+const DILUTED_BY_NARROWING: f64 = 0.2;
 
 /// One load against one run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,10 +82,17 @@ impl Figure {
 type Fraction = (f64, f64);
 
 impl Turn {
+    /// A quota is enforced only at ticks, so a short turn gets more or less than its share.
+    fn seconds_at_share(&self) -> Option<f64> {
+        let seconds = self.seconds?;
+        let due = self.cpu_share.zip(self.cpu_seconds).map(|(share, cpu)| cpu / share);
+        Some(due.filter(|&due| due >= USED_UP * seconds).unwrap_or(seconds))
+    }
+
     fn fraction(&self, name: &str) -> Option<Fraction> {
         let (amount, divisor) = match name.parse() {
             Ok(Figure::Cpu) => (self.cpu_seconds?, self.work?),
-            Ok(Figure::Throughput) => (self.work?, self.seconds?),
+            Ok(Figure::Throughput) => (self.work?, self.seconds_at_share()?),
             _ => (*self.figures.get(name)?, 1.0),
         };
         (amount.is_finite() && divisor > 0.0).then_some((amount, divisor))
@@ -149,6 +160,8 @@ pub(super) struct Paired {
     ratio: f64,
     /// On logarithms, and from the rounds alone.
     spread: f64,
+    /// Likewise, for what more rounds cannot mend.
+    allowance: f64,
     rounds: usize,
 }
 
@@ -157,11 +170,20 @@ impl Paired {
         let rounds = before.len();
         let (before, after) = (Ratio::of(before)?, Ratio::of(after)?);
         let (ratio, spread) = (after.value / before.value, after.spread_against(&before));
-        (rounds > 1 && before.value > 0.0 && ratio > 0.0).then_some(Self { ratio, spread, rounds })
+        (rounds > 1 && before.value > 0.0 && ratio > 0.0).then_some(Self {
+            ratio,
+            spread,
+            allowance: BETWEEN_COPIES,
+            rounds,
+        })
     }
 
     pub fn change(self) -> Relative {
-        Relative::around(self.ratio, self.spread.hypot(BETWEEN_COPIES))
+        Relative::around(self.ratio, self.spread.hypot(self.allowance))
+    }
+
+    fn narrowed(self) -> Self {
+        Self { allowance: self.allowance.hypot(DILUTED_BY_NARROWING * self.ratio.ln()), ..self }
     }
 
     fn at_any_time(self) -> Option<Relative> {
@@ -238,7 +260,9 @@ impl Rounds {
             let narrowed = self.narrowed_turns_of(run).filter(|_| figure == Figure::Throughput);
             narrowed.unwrap_or_else(|| self.turns_of(run, false))
         };
+        let is_narrowed = figure == Figure::Throughput && self.narrowed_to().is_some();
         let paired = turns(run).against(&turns(0), &figure.to_string());
+        let paired = paired.map(|it| if is_narrowed { it.narrowed() } else { it });
         paired.filter(|_| is_measured && self.no_verdict.is_none())
     }
 

@@ -170,3 +170,19 @@ fn loads_that_alternate_within_one_recording_are_paired() {
     let verdict = &explain(&[loaded(0), loaded(1)]).verdicts[0];
     assert_eq!((verdict.rounds, verdict.direction), (Some(5), Direction::Higher));
 }
+
+#[test]
+fn narrowed_throughput_is_at_the_share_and_not_at_what_the_ticks_gave() {
+    let change = |cpu_seconds: f64| {
+        let mut rounds = steady(|_| [8.0, 8.0], 5);
+        for turn in &mut rounds.turns {
+            let cpu_seconds = Some(if turn.run == "A" { 0.2 } else { cpu_seconds });
+            *turn = Turn { seconds: Some(1.0), cpu_seconds, cpu_share: Some(0.2), ..turn.clone() };
+        }
+        rounds.change(1, Figure::Throughput).unwrap()
+    };
+    let overdrawn = change(0.25);
+    assert!((overdrawn.change + 0.2).abs() < 1e-9 && overdrawn.high > -0.17);
+    // This one was held back by something else.
+    assert_eq!(change(0.1).change, 0.0);
+}
