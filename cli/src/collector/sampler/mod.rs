@@ -48,6 +48,13 @@ pub struct Gaps {
     pub lost: u64,
 }
 
+/// Within half a per cent of `PERIOD`. A tick holds up its CPU, so with clocks in step another CPU's
+/// sample would keep finding its thread waiting for this one: idle, or at a lock.
+fn period_of(cpu: usize) -> Duration {
+    const GOLDEN_RATIO: f64 = 0.618_033_988_75;
+    PERIOD.mul_f64(0.995 + 0.01 * ((cpu + 1) as f64 * GOLDEN_RATIO).fract())
+}
+
 pub fn configure(open: &mut OpenUringtopSkel, is_wanted: bool) -> Result<()> {
     open.progs.on_sample.set_autoload(is_wanted);
     Ok(open.maps.bss_anchors.set_value_size((ANCHOR_SLOTS * size_of::<u64>()) as u32)?)
@@ -104,9 +111,22 @@ impl Sampler {
     }
 
     fn start_clock(&mut self, skeleton: &UringtopSkel, cpu: usize) -> Result<(), String> {
-        let (program, period) = (&skeleton.progs.on_sample, PERIOD.as_nanos() as u64);
+        let (program, period) = (&skeleton.progs.on_sample, period_of(cpu).as_nanos() as u64);
         let clock = perf_event::attach(program, PERF_COUNT_SW_CPU_CLOCK, period, cpu)?;
         self.clocks.extend(clock.map(|clock| (cpu, clock)));
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbouring_clocks_pass_through_every_phase_within_a_second() {
+        for cpu in 0..256 {
+            let drift = period_of(cpu).abs_diff(period_of(cpu + 1)) * 937;
+            assert!(drift > PERIOD && period_of(cpu).abs_diff(PERIOD) <= PERIOD / 200, "{cpu}");
+        }
     }
 }
