@@ -23,6 +23,9 @@ ENTRIES: dict[str, tuple[str, float, str]] = {
     "postgres-aio": ("postgres-aio", 25, "--set rows=300000"),
     "postgres-aio-slow": ("postgres-aio", 25, "--storage slow --set rows=300000"),
     "qemu-img": ("qemu-img", 20, ""),
+    "advice": ("advice", 6, ""),
+    "advice-fio": ("advice-fio", 12, ""),
+    "netty-multishot": ("netty-multishot", 30, "--set warmup_seconds=6"),
 }
 
 Json = dict[str, Any]
@@ -59,6 +62,26 @@ def row(case: Json, variant: Json) -> str:
     return f"| {' | '.join([name, *map(cell, forms), where, cause(variant)])} |"
 
 
+def prediction_row(case: Json, found: Json) -> str:
+    def span(ends: Json | None) -> str:
+        has_range = ends and ends["low"] is not None
+        return f"{100 * ends['low']:.1f} to {100 * ends['high']:.1f}" if ends and has_range else ""
+
+    cells = [f"`{found['step']}`", case["name"], span(found) or "not advised", change(found["gain"])]
+    return f"| {' | '.join([*cells, span(found['throughput_range']), change(found['throughput'])])} |"
+
+
+def table(cases: list[Json]) -> list[str]:
+    steps = [(case, it["prediction"]) for case in cases for it in case["variants"]]
+    if any(found for _, found in steps):
+        head = "| Step | Load | CPU time to save, % | Saved | Throughput to gain, % | Gained |"
+        rows = [prediction_row(case, found) for case, found in steps if found]
+    else:
+        head = "| | Throughput | p99 | CPU each | Limit | µs that moved |"
+        rows = [row(case, variant) for case in cases for variant in case["variants"]]
+    return [head, "|---|---|---|---|---|---|", *rows]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("entries", nargs="*", metavar="ENTRY", help=" ".join(ENTRIES))
@@ -74,10 +97,8 @@ def main() -> int:
             command = [ROOT / "scripts/experiment", name, "-o", folder, *limits, *options.split()]
             status |= subprocess.run(list(map(str, command)), stdout=sys.stderr).returncode
         if (folder / "summary.json").exists():
-            print(f"\n### {entry}\n\n| | Throughput | p99 | CPU each | Limit | µs that moved |")
-            print("|---|---|---|---|---|---|")
-            for case in json.loads((folder / "summary.json").read_text())["cases"]:
-                print(*(row(case, variant) for variant in case["variants"]), sep="\n", flush=True)
+            cases = json.loads((folder / "summary.json").read_text())["cases"]
+            print(f"\n### {entry}\n", *table(cases), sep="\n", flush=True)
     return status
 
 

@@ -1,11 +1,15 @@
 """How the gap between Netty's two transports depends on where and how it is measured."""
 
+import contextlib
 import json
 import os
+import re
 import shlex
+import statistics
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from programs import URINGTOP, cpu_seconds, running
 from subjects import serving, subjects
@@ -19,33 +23,49 @@ PLACES = {"anywhere": ("0,1", "0,1"), "on CPUs apart": ("0", "1"), "on one CPU":
 Server = tuple[int, int]
 
 
+class Usage(NamedTuple):
+    cpu_us: float
+    queued_us: float
+    switches: float
+    migrations: float
+
+
 def client(port: int, cpus: str = "0,1") -> list[str]:
     return ["taskset", "-c", cpus, *shlex.split((NETTY.client or "").format(port=port))]
 
 
-def queued_seconds(pid: int) -> float:
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(path.read_text().split()[1]) for path in threads) / 1e9
+def usage(pid: int) -> Usage:
+    times, details = [], ""
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        # The JVM ends compiler threads that it no longer needs.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            times.append((thread / "schedstat").read_text().split())
+            details += (thread / "sched").read_text()
+    migrations = sum(map(int, re.findall(r"nr_migrations +: +(\d+)", details)))
+    queued, switches = (sum(int(row[at]) for row in times) for at in (1, 2))
+    return Usage(cpu_seconds(pid) * 1e6, queued / 1e3, switches, migrations)
 
 
-def turn(servers: Sequence[Server], cpus: str) -> list[tuple[float, float]]:
-    """Loads them at once. Gives each one's CPU time and wait for a CPU, for a request."""
-    before = [(cpu_seconds(pid), queued_seconds(pid)) for pid, _ in servers]
+def turn(servers: Sequence[Server], cpus: str) -> list[Usage]:
+    """Loads them at once. Gives what each one used for a request."""
+    before = [usage(pid) for pid, _ in servers]
     loads = [
         subprocess.Popen(client(port, cpus), stdout=subprocess.PIPE, text=True)
         for _, port in servers
     ]
     counts = [NETTY.told(load.communicate()[0])[0] for load in loads]
     return [
-        ((cpu_seconds(pid) - cpu) / count, (queued_seconds(pid) - queued) / count)
-        for (pid, _), (cpu, queued), count in zip(servers, before, counts, strict=True)
+        Usage(*((now - then) / count for now, then in zip(usage(pid), earlier, strict=True)))
+        for (pid, _), earlier, count in zip(servers, before, counts, strict=True)
     ]
 
 
-def report(title: str, rounds: Sequence[Sequence[tuple[float, float]]]) -> None:
-    cost, queued = (sum(one[0][at] for one in rounds) / len(rounds) * 1e6 for at in range(2))
-    gap = change([uring[0] / epoll[0] for epoll, uring in rounds])
-    print(f"{title}: {gap}; epoll takes {cost:.1f} µs and waits {queued:.1f}", flush=True)
+def report(title: str, rounds: Sequence[Sequence[Usage]]) -> None:
+    gap = change([uring.cpu_us / epoll.cpu_us for epoll, uring in rounds])
+    print(f"{title}: {gap}", flush=True)
+    for name, turns in zip(NETTY.variants, zip(*rounds, strict=True), strict=True):
+        means = zip(Usage._fields, map(statistics.fmean, zip(*turns, strict=True)), strict=True)
+        print(f"  {name}:", ", ".join(f"{field} {mean:.3g}" for field, mean in means))
 
 
 def main() -> None:

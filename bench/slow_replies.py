@@ -7,11 +7,13 @@ Name parts to run only those: plants, servers, stalls.
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -106,18 +108,21 @@ def servers(folder: Path) -> None:
             procs.write_text(str(valkey.pid))
             watch("Valkey, CPU quota", "throttled", valkey.pid, load, lambda: None)
             (procs.parents[1] / procs.name).write_text(str(valkey.pid))
+    # SIGQUIT then makes a full collection. Asking by jcmd would start a JVM that takes the CPUs.
+    os.environ["JAVA_TOOL_OPTIONS"] = "-XX:+PrintClassHistogram"
     for transport in ("epoll", "io_uring"):
         with Netty(transport) as netty:
-            netty.wrk(seconds=2)
+            netty.wrk(seconds=6)
             load = netty.wrk_command(seconds=600, connections=200)
-            # Asking again, while the last is under way, would only queue up collections.
-            collect = ["jcmd", str(netty.pid), "GC.run"]
-            act = lambda it=collect: subprocess.run(it, stdout=subprocess.DEVNULL)  # noqa: E731
-            watch(f"Netty {transport}, GC", "blocked", netty.pid, load, act)
+            collect = partial(os.kill, netty.pid, signal.SIGQUIT)
+            watch(f"Netty {transport}, GC", "blocked", netty.pid, load, collect)
     with Postgres(folder, fsync="on") as postgres:
         postgres.pgbench_init()
         load = postgres.pgbench_command("-N", "-c", 1, "-T", 600)
-        watch("PostgreSQL, fsync", "blocked", postgres.pid, load, lambda: None)
+        watch("PostgreSQL, idle disk", "blocked", postgres.pid, load, lambda: None)
+        writer = ["dd", "if=/dev/zero", f"of={folder}/other", "bs=16M", "count=8", "oflag=direct"]
+        write = partial(subprocess.run, writer, stderr=subprocess.DEVNULL)
+        watch("PostgreSQL, busy disk", "blocked", postgres.pid, load, write)
 
 
 def stalls(folder: Path) -> None:

@@ -31,3 +31,12 @@ def test_a_mistyped_step_is_refused_with_the_known_ones():
     variants = [{"name": "before"}, {"name": "after", "step": "batching"}]
     with pytest.raises(InputError, match=r"variant\[2\]\.step.*one of batch, "):
         experiment_from({"load": "true", "variant": variants})
+
+
+def test_a_step_that_saves_time_and_loses_throughput_is_worse():
+    more = {"low": 0.05, "high": 0.25}
+    advice = [{"id": "batch", "low_share": 0.05, "high_share": 0.2, "throughput": more}]
+    saved = Estimate(-0.1, -0.12, -0.08)
+    assert judge("batch", saved, advice, Estimate(-0.1, -0.15, -0.05)).outcome == "worse"
+    found = judge("batch", saved, advice, Estimate(0.1, 0.05, 0.15))
+    assert (found.outcome, found.throughput_range) == ("inside", more)

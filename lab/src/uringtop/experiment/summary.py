@@ -169,7 +169,10 @@ def _case(
             level = baseline.figures[figure].value * (1 + own.changes[figure].value)
             own.figures[figure] = own.figures[figure].times(level / own.figures[figure].value)
         if recipe.step and "cpu_us" in own.changes and baseline.model_share is not None:
-            own.prediction = predictions.judge(recipe.step, own.changes["cpu_us"], baseline.advice)
+            free = None if own.load_bound else own.changes.get("throughput")
+            throughput = own.changes.get("narrowed_throughput", free)
+            cpu = own.changes["cpu_us"]
+            own.prediction = predictions.judge(recipe.step, cpu, baseline.advice, throughput)
     notes = [*experiment.warnings, *_notes(case, runs, variants), *_run_notes(runs)]
     if not variants[0].figures:
         return CaseSummary(case.name, case.operation, variants, notes, [])

@@ -110,10 +110,16 @@ def step(variant: VariantSummary, advice: Mapping[str, Any]) -> str:
 def predicted(prediction: Prediction) -> dict[str, str]:
     low, high, gain = prediction.low, prediction.high, prediction.gain
     share = "{:z.1%}".format
+    expected = "nothing" if low is None or high is None else f"{share(low)} to {share(high)}"
+    measured = f"{share(gain.value)} ({_bounds(gain, share)})"
+    if more := prediction.throughput_range:
+        expected += f", for {share(more['low'])} to {share(more['high'])} more throughput"
+    if found := prediction.throughput:
+        measured += f", with throughput {found.value:+z.1%} ({_bounds(found, share)})"
     return {
         "step": prediction.step,
-        "predicted": "nothing" if low is None or high is None else f"{share(low)} to {share(high)}",
-        "measured": f"{share(gain.value)} ({_bounds(gain, share)})",
+        "predicted": expected,
+        "measured": measured,
         "outcome": prediction.outcome,
     }
 
