@@ -17,6 +17,7 @@ enum reach {
     REACH_OUR_PROGRAM,
     REACH_DISPATCH,
     REACH_SLOW_PATH,
+    REACH_WAKING,
     REACH_LOOKUP,
     REACH_PINNING,
 } EXPORT(reach);
@@ -41,6 +42,7 @@ enum part {
     PART_LOOKUP,
     PART_PINNING,
     PART_PEEK,
+    PART_WAKING,
     PART_DISPATCH, // on the way to a tracepoint's probes, whoever's they are
     PART_OTHER_PROBE,
 } EXPORT(part);

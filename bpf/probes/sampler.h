@@ -75,7 +75,7 @@ struct verdict {
     __u32 in_interrupt;
     __u32 role;
     __u32 part;
-    __u32 in_unknown_code;
+    __u16 in_unknown_code, is_waking;
 };
 
 // For a frame on the way to a tracepoint's probes. Ours would have ended the walk.
@@ -104,6 +104,10 @@ __noinline int weigh_frame(struct verdict *verdict, __u32 index)
     }
     if (reach == REACH_DISPATCH) {
         weigh_dispatch(verdict);
+        return false;
+    }
+    if (reach == REACH_WAKING) {
+        verdict->is_waking = true;
         return false;
     }
     verdict->in_unknown_code |= reach == REACH_STRANDED;
@@ -238,6 +242,9 @@ static __always_inline void sample_kernel(void *context, struct task_struct *tas
 
     if (verdict.activity == ACTIVITY_TRACING)
         verdict.fault = FAULT_NONE;
+    // In an interrupt, the packet is not one that this thread sent.
+    else if (verdict.is_waking && !part && !verdict.in_interrupt)
+        part = PART_WAKING;
     // The other roles carry a copy of their creator's registers.
     if (thread->role != ROLE_APP || number < 0 || verdict.in_interrupt ||
         verdict.activity == ACTIVITY_TRACING)

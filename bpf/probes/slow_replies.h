@@ -114,7 +114,7 @@ __noinline int send_reply(__u64 socket, __u32 index, __u32 weight, __u64 ns, boo
     reply->read_ns = connection->notes.read_ns;
     reply->written_ns = connection->notes.written_ns;
     reply->answered_ns = connection->arrived_ns + ns;
-    reply->traced_ns = options.has_budget ? shared.window_opened_ns + 1 : 0;
+    reply->traced_ns = options.has_budget ? shared.window_opened_ns : 0;
     reply->is_running = !is_held && options.track_switches;
     reply->steps = watch->steps;
     reply->repeats = watch->repeats;

@@ -65,7 +65,7 @@ pub fn steps(explanation: &Explanation, most: usize) -> Vec<String> {
     let of_run = |run: &Profile| {
         let step = |Advice { low, high, text, throughput, .. }: &Advice| {
             let [from, to] = [low, high].map(|gain| format::percent(gain / run.cost.seconds));
-            let (low, high, name) = (time.plain(*low), time.plain(*high), time.name);
+            let (low, high, name) = (time.above_zero(*low), time.above_zero(*high), time.name);
             let effect = match (throughput, &run.limit) {
                 (Some(gain), _) => {
                     let [low, high] = [gain.low, gain.high].map(format::percent);

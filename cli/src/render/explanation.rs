@@ -43,6 +43,12 @@ impl TimeUnit {
         format!("{:.*}", self.decimals, seconds / self.seconds)
     }
 
+    /// With as many more decimals as it takes to show that it is not zero.
+    pub(super) fn above_zero(self, seconds: f64) -> String {
+        let needed = (-(seconds / self.seconds).log10().floor()).clamp(0.0, 6.0) as usize;
+        Self { decimals: self.decimals.max(needed), ..self }.plain(seconds)
+    }
+
     pub(super) fn signed(self, seconds: f64) -> String {
         format!("{:+.*}", self.decimals, seconds / self.seconds)
     }

@@ -50,6 +50,8 @@ ledger! {
         lookup_seconds: Nanos = Sum,
         /// The part of the activity's time spent pinning, dirtying and releasing user pages.
         pinning_seconds: Nanos = Sum,
+        /// The part of the activity's time spent waking a peer on this host, to read what was sent.
+        waking_seconds: Nanos = Sum,
         /// Samples of user code that held the address of a CQ's head or tail, as peeking does.
         peek_samples: u64 = Sum,
         /// Time in softirqs that is not in cpu.seconds, where the kernel times interrupts apart.

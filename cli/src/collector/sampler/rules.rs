@@ -38,6 +38,8 @@ pub enum Reach {
     Dispatch = reach::REACH_DISPATCH.0,
     /// As `Callees` for a thread whose syscalls take this path untraced, and else as `Dispatch`.
     SlowPath = reach::REACH_SLOW_PATH.0,
+    /// None. All in and below it is time spent waking a socket's reader.
+    Waking = reach::REACH_WAKING.0,
     /// These two are as `Callees`, and mark what registering a file or a buffer would spare.
     Lookup = reach::REACH_LOOKUP.0,
     Pinning = reach::REACH_PINNING.0,
@@ -95,6 +97,7 @@ pub const RULES: &[(Activity, Reach, &str)] = &[
         sock_close sock_release"),
     (NetSoftirq, Callees, "net_rx_action net_tx_action do_softirq netif_receive_skb* napi_gro_receive \
         napi_gro_frags gro_receive_skb tcp_write_timer tcp_delack_timer tcp_tasklet_func"),
+    (NetSoftirq, Waking, "sock_def_readable"),
     // These claim next to nothing. They tell bpf/probes/outside.h that a packet has reached its socket.
     (NetSoftirq, OwnCode, "tcp_v4_do_rcv tcp_v6_do_rcv udp_queue_rcv_one_skb udpv6_queue_rcv_one_skb"),
 

@@ -112,6 +112,7 @@ fn add_rows<'a>(
             samples: cell.count,
             lookup_seconds: time_if(is_in(part::PART_LOOKUP)),
             pinning_seconds: time_if(is_in(part::PART_PINNING)),
+            waking_seconds: time_if(is_in(part::PART_WAKING)),
             peek_samples: if is_in(part::PART_PEEK) { cell.count } else { 0 },
             ..Activities::default()
         });

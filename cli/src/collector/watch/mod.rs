@@ -141,7 +141,7 @@ impl Watcher {
         }
         for (reply, owner, split) in splits {
             let pieces = split.finish(&self.threads[&owner], reply.answered_ns - reply.arrived_ns);
-            if self.was_held_by_a_window(&reply, &pieces) {
+            if self.was_held_by_us(&reply, &pieces) {
                 continue;
             }
             if let Some(replies) = &mut self.single_replies {
@@ -172,16 +172,16 @@ impl Watcher {
         }
     }
 
-    /// Opening a window takes a CPU, and the window then sees every reply that this delayed. Scaled
-    /// up, those would pass for the service's tail.
-    fn was_held_by_a_window(&self, reply: &sampled_reply, pieces: &[Piece]) -> bool {
+    /// On a full host uringtop takes a CPU from the server. The replies that this delays would pass
+    /// for the service's tail, the more so as a window sees all that its own opening held up.
+    fn was_held_by_us(&self, reply: &sampled_reply, pieces: &[Piece]) -> bool {
         let is_ours = |piece: &&Piece| {
             let is_us =
                 matches!(&piece.place, Place::Named(name) if name.starts_with(&*self.own_name));
             piece.cause == Holdup::Runqueue && is_us
         };
         let ours: u64 = pieces.iter().filter(is_ours).map(|piece| piece.ns).sum();
-        reply.traced_ns != 0 && ours > (reply.answered_ns - reply.arrived_ns) / 4
+        !self.own_name.is_empty() && ours > (reply.answered_ns - reply.arrived_ns) / 4
     }
 
     /// Adds the interval's rows. With `has_gaps`, the hot probes were off for some of it.

@@ -179,6 +179,18 @@ fn a_reply_that_began_before_the_window_is_split_by_the_looks() {
 }
 
 #[test]
+fn a_reply_that_waited_for_uringtop_is_not_the_services() {
+    let mut scene = Scene::new();
+    scene.watcher.own_name = "uringtop".into();
+    for (rival, ns) in [(b"uringtop-probes\0", 90 * MS), (b"cron\0\0\0\0\0\0\0\0\0\0\0\0", 9 * MS)]
+    {
+        scene.look(pose { rival: *rival, ..posed(run_state::STATE_QUEUED, Reason::Other, 0) }, ns);
+        scene.watcher.replies.push(sampled_reply { is_running: 0, ..scene.reply(ns, 9) });
+    }
+    assert_eq!(scene.causes(), ["100% waiting for a CPU, behind cron"]);
+}
+
+#[test]
 fn time_after_the_write_is_the_networks_whatever_the_thread_does() {
     let mut scene = Scene::new();
     scene.run(running(0), 40);

@@ -181,9 +181,9 @@ impl Explanation {
         notes.extend(notes::on_timing(judged));
         let runs = Vec::from_iter(costs.iter().map(|costs| costs.run));
         notes.extend(replies::notes(&runs, basis.unit == Unit::Reply));
-        notes.extend(
-            placement::note(&profiles, &basis.unit.to_string()).filter(|_| no_verdict.is_none()),
-        );
+        for note in [placement::note, placement::note_on_waking] {
+            notes.extend(note(&profiles, &basis.unit.to_string()).filter(|_| no_verdict.is_none()));
+        }
         Self {
             unit: basis.unit.to_string(),
             sampled,

@@ -8,6 +8,7 @@ use super::limit::Pace;
 use super::notes;
 use super::pair::{Pair, Timing};
 use super::parts::is_own;
+use super::placement;
 use super::rounds::{Figure, Rounds, Turns};
 use super::run::Run;
 use super::uncertainty::{Chosen, Costs};
@@ -137,9 +138,11 @@ impl Explanation {
                 activities: activities.map(|(&one, seconds)| (one, seconds * factor)).collect(),
                 model_seconds: seen.model_seconds.map(|seconds| seconds * factor),
                 has_shares: seen.has_shares && factor > 0.0,
+                placement: seen.placement.map(|placement| placement.at_cost(factor)),
                 ..seen
             };
         }
+        self.notes.extend(placement::note_on_waking(&self.runs, &self.unit));
         advice.retain(|step| step.high > 0.0);
         self.advice = advice;
         for costs in &costs {

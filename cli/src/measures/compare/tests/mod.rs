@@ -229,6 +229,20 @@ fn a_wait_for_a_cpu_is_reported_for_each_operation() {
 }
 
 #[test]
+fn a_gap_that_lies_in_waking_the_client_is_said_to() {
+    let more = |process: &mut Process| {
+        let waking_seconds = Nanos(process.cpu[0].seconds.0 / 5);
+        let activity = Activity::NetSoftirq;
+        process.activities.add(Activities { activity, waking_seconds, ..Activities::default() })
+    };
+    let says = |servers: &[Server]| {
+        explain(servers).notes.iter().any(|note| note.starts_with("Waking a client"))
+    };
+    assert!(says(&[server(), Server { more, ..server() }]));
+    assert!(!says(&[Server { more, ..server() }, Server { more, ..server() }]));
+}
+
+#[test]
 fn a_steady_gap_that_placement_could_cause_is_no_difference() {
     assert_eq!(
         direction(server(), Server { seconds: from(100, &[10; 20]), ..server() }),
