@@ -14,12 +14,13 @@ from programs import BUILD, ROOT
 
 #: An entry's experiment, the seconds of rounds in each of its cases, and its other options.
 ENTRIES: dict[str, tuple[str, float, str]] = {
-    "resp-backends": ("resp-backends", 45, "--set reads_per_write=1"),
-    "netty-transports": ("netty-transports", 40, "--set connections=128 --set warmup_seconds=6"),
+    "resp-backends": ("resp-backends", 80, "--set reads_per_write=0"),
+    "netty-transports": ("netty-transports", 60, "--set connections=128 --set warmup_seconds=6"),
     "asio-backends": ("asio-backends", 20, ""),
     "rust-runtimes": ("rust-runtimes", 9, ""),
-    "disk-engines": ("disk-engines", 8, "--set mebibytes=256"),
-    "disk-engines-ram": ("disk-engines", 8, "--storage ram --set mebibytes=256"),
+    "disk-engines": ("disk-engines", 15, "--set mebibytes=256 --set depth=128"),
+    "disk-engines-shallow": ("disk-engines", 15, "--set mebibytes=256 --set depth=1"),
+    "disk-engines-ram": ("disk-engines", 15, "--storage ram --set mebibytes=256 --set depth=128"),
     "postgres-aio": ("postgres-aio", 25, "--set rows=300000"),
     "postgres-aio-slow": ("postgres-aio", 25, "--storage slow --set rows=300000"),
     "qemu-img": ("qemu-img", 20, ""),

@@ -2,9 +2,14 @@
 of each connection, against a plant. It needs two CPUs, and takes about a minute."""
 
 import argparse
+import ctypes
+import fcntl
 import json
+import os
+import struct
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -12,10 +17,12 @@ from programs import BUILD, ROOT, URINGTOP
 
 sys.path.insert(0, str(ROOT / "tests"))
 
-from harness import Background, Uringtop
+from harness import Background, Uringtop, run
 from harness.veth import Link
 
 PLANTED = 256 << 10
+SIOCETHTOOL, ETHTOOL_STSO, ETHTOOL_SGRO = 0x8946, 0x1F, 0x2C
+PIDFD_GETFD, EPIOCSPARAMS = 438, 0x40088A01
 
 
 def softirq_seconds(cpu: int) -> float:
@@ -49,6 +56,52 @@ def steered(seconds: float) -> None:
         print(f"  {title:<26}{own:7.2f}s{outside:8.2f}s{truth:8.2f}s", flush=True)
 
 
+def switch(link: Link, end: str, command: int, value: int) -> None:
+    """As `ethtool -K` does."""
+    script = (
+        "import ctypes, fcntl, socket, struct;"
+        f"value = ctypes.create_string_buffer(struct.pack('II', {command}, {value}));"
+        f"request = struct.pack('16sP16x', b'{end}', ctypes.addressof(value));"
+        f"fcntl.ioctl(socket.socket(), {SIOCETHTOOL}, request)"
+    )
+    subprocess.run([*link.inside(end), sys.executable, "-c", script], check=True)
+
+
+def poll_busily(pid: int) -> None:
+    """Sets the server's epoll instance to busy polling, which Valkey has no option for."""
+    links = Path(f"/proc/{pid}/fd").iterdir()
+    number = next(int(link.name) for link in links if "eventpoll" in str(link.readlink()))
+    epoll = ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(pid), number, 0)
+    fcntl.ioctl(epoll, EPIOCSPARAMS, struct.pack("IHBx", 50, 64, 1))
+
+
+def moved(seconds: float) -> None:
+    """The same packets, taken by a kernel thread and by the server's own busy polling."""
+    settings = {
+        "threaded": {"threaded": 1},
+        "polling": {"napi_defer_hard_irqs": 100, "gro_flush_timeout": 200_000},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for name, files in settings.items():
+            with Link() as link:
+                # Only then does veth have a NAPI instance.
+                switch(link, "server", ETHTOOL_SGRO, 1)
+                switch(link, "client", ETHTOOL_STSO, 0)
+                device = Path(f"/proc/{link.holders['server']}/root/sys/class/net/server")
+                for file, value in files.items():
+                    (device / file).write_text(str(value))
+                server = link.valkey(7000, 1)
+                if name == "polling":
+                    poll_busily(server.pid)
+                schedule = ("--budget=1.7", "-i", 0.25, "-d", seconds)
+                with Background(*link.load(7000, 0, None)):
+                    run("record", *schedule, "-p", server.pid, "-o", f"{folder}/{name}.zst")
+        answer = run("explain", "--json", *(f"{folder}/{name}.zst" for name in settings))
+    [verdict] = json.loads(answer.stdout)["verdicts"]
+    own = verdict["cpu_in_threads"] or verdict["cpu"]
+    print(f"  Busy polling: {own['change']:+.0%} in its threads, {verdict['change']:+.0%} in all")
+
+
 def planted(seconds: float) -> None:
     resp = BUILD / "workloads/resp"
     for backend in ("epoll", "uring"):
@@ -65,6 +118,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5)
     seconds = parser.parse_args().seconds
     steered(seconds)
+    moved(seconds)
     planted(seconds)
 
 

@@ -60,6 +60,9 @@ def test_disk_engines(scratch):
     [ledgers] = quick("disk-engines", scratch, "--repeats", "1", "--set", "depth=8").values()
     assert ledgers["libaio"]["syscalls.io_submit"] > 0
     assert ledgers["io_uring"]["sqes"] == pytest.approx(1, rel=0.1)
+    # fio's main thread works while it starts, and then only sleeps.
+    [case] = json.loads((scratch / "out/summary.json").read_text())["cases"]
+    assert "nanosleep" not in json.dumps(case["variants"][0]["limit"])
 
 
 def test_netty_transports(scratch):

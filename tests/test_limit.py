@@ -5,12 +5,13 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, URINGTOP, Background, need_root, run, tool, wait_until, workload
+from harness import ROOT, URINGTOP, Background, free_port, need_root, run, tool, wait_until, workload
 from harness.cgroups import new_cgroups, own_cgroups, quota
 from harness.veth import Link
 
@@ -132,6 +133,23 @@ def test_one_read_at_a_time_from_a_slow_disk(scratch, engine):
     limit = json.loads(done.stdout)["runs"][0]["limit"]
     assert limit["kind"] == "device" and limit["where"].startswith("loop")
     assert limit["advice"].startswith("Deepen the queue")
+
+
+def test_a_pool_of_threads_that_wait_for_work_is_no_lock(blocks):
+    need_root()
+    port = free_port()
+    options = ("-b", "127.0.0.1", "-p", port, "-f", "raw", "-r", "-t", "-n", "--aio=threads")
+    reads = ("bench", "-f", "raw", "-d", 1, "-c", 10**9, f"nbd://127.0.0.1:{port}")
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with Background(*FAVOURED, tool("qemu-nbd"), *options, blocks) as server:
+        server.wait_until(is_listening, "its port")
+        with Background(*FAVOURED, tool("qemu-img"), *reads):
+            limit = explained("-p", server.pid, "-d", 2)["runs"][0]["limit"]
+    assert limit is None or "futex" not in limit["text"]
 
 
 @pytest.mark.parametrize("value_bytes", [3, 100_000])

@@ -10,7 +10,9 @@ if [ "$client" = memtier_benchmark ]; then
         --data-size 64 --hide-histogram --out-file /dev/stderr --json-out-file /dev/stdout
 fi
 
-# valkey-benchmark can mix commands only by pipelining them, so the writes go first.
+# valkey-benchmark can mix commands only by pipelining them, so the writes go first. Two
+# runs have no joint percentiles, so p99 takes reads_per_write=0.
 writes=$((requests / (reads_per_write + 1)))
 "$client" -p "$port" -c 50 -d 64 -r "$keys" -t set -n "$writes"
-"$client" -p "$port" -c 50 -d 64 -r "$keys" -t get -n $((requests - writes))
+[ "$writes" = "$requests" ] ||
+    "$client" -p "$port" -c 50 -d 64 -r "$keys" -t get -n $((requests - writes))

@@ -14,6 +14,7 @@ use crate::findings::Judge;
 use crate::measures::compare::{Explanation, Gate, Rounds, Run, Selection, Series, name_runs};
 use crate::recording::{TimeRange, TurnLog, display_name};
 use crate::render::{bounds, next_steps, verdicts, write_explanation};
+use crate::runner::WITHOUT_START_UP;
 use crate::session::{Ending, Schedule, Session, Streams};
 use crate::snapshot::{Snapshot, Text};
 
@@ -99,10 +100,17 @@ pub fn of_rounds(rounds: &Rounds, folder: &Path) -> Result<Explanation> {
     for name in &rounds.runs {
         let turns = rounds.turns.iter().filter(|turn| turn.run == *name);
         let files = Vec::from_iter(turns.flat_map(|it| &it.recording).map(|it| folder.join(it)));
-        if !files.is_empty() {
+        let read = |files: &[PathBuf]| -> Result<Run> {
             let series = Series::new(&rounds.per, Selection::default());
-            let mut run = Recorded::read(&files, TimeRange::default(), series)?.as_one_run();
+            let mut run = Recorded::read(files, TimeRange::default(), series)?.as_one_run();
             run.name.clone_from(name);
+            Ok(run)
+        };
+        if !files.is_empty() {
+            let later = Vec::from_iter(files.iter().map(|it| it.with_file_name(WITHOUT_START_UP)));
+            let has_start_up = later != files && later.iter().all(|path| path.exists());
+            let mut run = read(&files)?;
+            run.at_work = has_start_up.then(|| read(&later)).transpose()?.map(Box::new);
             traced.push(run);
         }
     }

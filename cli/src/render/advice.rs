@@ -7,7 +7,7 @@ use crate::measures::compare::{Advice, Explanation, Profile, Wait, WaitChange};
 use crate::snapshot::{Nanos, Stage};
 
 pub fn next_steps(explanation: &Explanation) -> Vec<String> {
-    [waiting(explanation), steps(explanation, usize::MAX)].concat()
+    [waiting(explanation), steps(explanation, usize::MAX, true)].concat()
 }
 
 fn place(stage: Stage) -> &'static str {
@@ -57,7 +57,7 @@ fn means(runs: &[Profile]) -> Option<String> {
 }
 
 /// What would lift each run's limit, and then at most `most` steps that save CPU time.
-pub fn steps(explanation: &Explanation, most: usize) -> Vec<String> {
+pub fn steps(explanation: &Explanation, most: usize, says_none: bool) -> Vec<String> {
     let Explanation { runs, unit, .. } = explanation;
     let time = TimeUnit::for_runs(runs);
     let lift = |run: &Profile| run.limit.as_ref()?.advice.clone();
@@ -85,7 +85,8 @@ pub fn steps(explanation: &Explanation, most: usize) -> Vec<String> {
         let whose = if runs.len() > 1 { format!(" for {}", run.name) } else { "".into() };
         let ranked =
             |(rank, text)| format!("{}{whose}: {text}", if rank == 0 { "Next" } else { "Or" });
-        let none = run.no_advice.clone().filter(|_| lift(run).is_none() || most == usize::MAX);
+        let is_news = says_none && (lift(run).is_none() || most == usize::MAX);
+        let none = run.no_advice.clone().filter(|_| is_news);
         Vec::from_iter(texts.enumerate().map(ranked).chain(none))
     };
     let shared = lift(&runs[0]).filter(|_| is_shared).map(|text| format!("Next for each: {text}"));

@@ -72,7 +72,8 @@ pub fn lines(curves: &Curves, last: &Explanation) -> Vec<String> {
     let prose = |texts: Vec<String>| Vec::from_iter(texts.iter().flat_map(|it| wrap(it, WIDTH)));
     let at_last = [format!("At {}={}:", curves.name, curves.value)].into_iter();
     let notes = last.notes.iter().map(|note| format!("Note: {note}"));
-    let at_last = at_last.chain(limit::limits(last)).chain(advice::steps(last, 1)).chain(notes);
+    let at_last =
+        at_last.chain(limit::limits(last)).chain(advice::steps(last, 1, true)).chain(notes);
     [prose(sentences(curves, last)), bars(curves, last), prose(at_last.collect())]
         .join(&String::new())
 }

@@ -62,6 +62,8 @@ enum Cut {
     Repeats,
     Connections,
     Waits,
+    /// The bounds, the functions, a tail's lesser causes, and that there is no advice.
+    Asides,
     Advice,
     Figures,
 }
@@ -76,7 +78,8 @@ pub fn write_explanation(
         (Cut::Nothing, 6..=MOST_ROWS),
         (Cut::Repeats, 3..=MOST_ROWS),
         (Cut::Connections, 4..=6),
-        (Cut::Waits, 0..=6),
+        (Cut::Waits, 3..=6),
+        (Cut::Asides, 0..=6),
         (Cut::Advice, 0..=0),
         (Cut::Figures, 0..=0),
     ];
@@ -110,25 +113,30 @@ fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cut: Cut) -
     blocks.extend(figures.map(|lines| until(Cut::Figures, lines)));
     blocks.extend(spaced(vec![
         until(Cut::Figures, prose(super::limit::limits(explanation))),
-        until(Cut::Figures, prose(super::slow::lines(explanation))),
+        until(
+            Cut::Figures,
+            prose(super::slow::lines(explanation, if cut < Cut::Asides { 3 } else { 1 })),
+        ),
     ]));
     if first.has_shares && rows > 0 {
         blocks.extend(later.is_empty().then(|| shares(explanation, first, rows)));
-        blocks.extend(later.is_empty().then(|| functions(explanation, first, rows / 3)));
+        blocks.extend(
+            later.is_empty().then(|| until(Cut::Asides, functions(explanation, first, rows / 3))),
+        );
         for run in later.iter().filter(|run| run.has_shares) {
             blocks.extend([
                 changes(explanation, run, rows),
-                functions(explanation, run, rows.div_ceil(3)),
+                until(Cut::Asides, functions(explanation, run, rows.div_ceil(3))),
             ]);
         }
     }
     blocks.extend(spaced(vec![
-        prose(bounds(explanation)),
+        until(Cut::Asides, prose(bounds(explanation))),
         prose(pressing(explanation)),
         until(Cut::Figures, prose(files_and_buffers(explanation))),
         until(Cut::Connections, prose(Vec::from_iter(connections(explanation)))),
         until(Cut::Waits, prose(advice::waiting(explanation))),
-        until(Cut::Advice, prose(advice::steps(explanation, (rows / 3).max(1)))),
+        until(Cut::Advice, prose(advice::steps(explanation, (rows / 3).max(1), cut < Cut::Asides))),
     ]));
     blocks.extend((first.by_turns.is_none()).then(|| until(runs_go_at, runs(explanation))));
     blocks.extend(spaced(vec![

@@ -11,12 +11,13 @@ const LEAST_SHARE: f64 = 0.15;
 /// replies, so it moves that much by chance.
 const LONGER: f64 = 1.5;
 
-pub fn lines(Explanation { runs, .. }: &Explanation) -> Vec<String> {
+/// With at most `most` causes for each run.
+pub fn lines(Explanation { runs, .. }: &Explanation, most: usize) -> Vec<String> {
     let whose =
         |run: &Profile| if runs.len() > 1 { format!(" of {}", run.name) } else { "".into() };
     let mut lines = Vec::new();
     for run in runs.iter().filter(|run| !causes(run).is_empty()) {
-        lines.push(format!("Slow 1%{}: {}", whose(run), told(causes(run))));
+        lines.push(format!("Slow 1%{}: {}", whose(run), told(causes(run), most)));
     }
     lines.extend(runs[1..].iter().filter_map(|run| why_longer(&runs[0], run)));
     for run in runs {
@@ -30,14 +31,14 @@ fn causes(run: &Profile) -> &[SlowCause] {
     run.replies.as_ref().and_then(|replies| replies.slow.as_deref()).unwrap_or_default()
 }
 
-fn told(causes: &[SlowCause]) -> String {
+fn told(causes: &[SlowCause], most: usize) -> String {
     let mut text = format!(
         "{} each, {} of it {}",
         duration(mean(causes)),
         percent(causes[0].share),
         causes[0]
     );
-    for cause in causes[1..].iter().take(2).filter(|cause| cause.share >= LEAST_SHARE) {
+    for cause in causes[1..].iter().take(most - 1).filter(|cause| cause.share >= LEAST_SHARE) {
         text += &format!("; {} {cause}", percent(cause.share));
     }
     text + "."

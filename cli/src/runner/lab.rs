@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::contender::Load;
-use super::schedule::{Score, Scorer, Slot};
+use super::schedule::{Kind, Score, Scorer, Slot};
 use super::work::Gauge;
 use super::{Halt, Plan, play};
 use crate::measures::compare::Rounds;
@@ -53,7 +53,7 @@ enum Event<'a> {
 pub fn run() -> Result<u8> {
     set_pdeathsig(Signal::SIGTERM)?;
     let (plan, mut rounds): (Plan, Rounds) = read()?;
-    match play(&plan, &mut rounds, &mut Lab) {
+    match play(&plan, &mut rounds, &mut Lab(&plan)) {
         Err(error) if error.is::<Halt>() => return Ok(1),
         played => played?,
     }
@@ -72,15 +72,18 @@ fn ask<T: DeserializeOwned>(event: Event) -> Result<T> {
     read::<Result<T, String>>()?.map_err(|why| anyhow!(why))
 }
 
-struct Lab;
+struct Lab<'a>(&'a Plan);
 
-impl Scorer for Lab {
+impl Scorer for Lab<'_> {
     fn before_start(&mut self) -> Result<()> {
         ask(Event::BeforeStart)
     }
 
     fn before_load(&mut self, slot: Slot, port: u16, _: &Path) -> Result<Option<Gauge>> {
-        ask(Event::BeforeLoad { slot, port }).map(|()| None)
+        // It shows where a command's start-up ends.
+        let is_command = self.0.variants[slot.variant].server.is_none();
+        let gauge = (is_command && slot.kind == Kind::Traced).then_some(Gauge::Disk);
+        ask(Event::BeforeLoad { slot, port }).map(|()| gauge)
     }
 
     fn after_load(&mut self, slot: Slot, load: Load, _: &Path) -> Result<Score> {

@@ -20,4 +20,5 @@ pub use narrowing::Narrow;
 pub use plan::{Plan, Script, Variant};
 pub use process::{User, keeper};
 pub use schedule::play;
+pub use tracer::WITHOUT_START_UP;
 pub use work::Counter;

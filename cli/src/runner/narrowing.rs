@@ -44,11 +44,17 @@ struct Free {
     turns: usize,
     score: Score,
     load_cpu_seconds: f64,
+    /// With the load's start and end, through which a poller spins too.
+    whole_seconds: f64,
 }
 
 impl Free {
     fn cpus(&self) -> f64 {
         self.score.cpu_seconds / self.score.seconds
+    }
+
+    fn fits_one_cpu(&self) -> bool {
+        self.score.cpu_seconds <= MOST_CPUS * self.whole_seconds
     }
 
     /// The load fills a CPU, or the larger part of one that it shares with the server.
@@ -71,10 +77,17 @@ impl Narrowing {
         Self { wanted, free: vec![Free::default(); variants], share }
     }
 
-    pub fn note_quiet(&mut self, variant: usize, score: Score, load_cpu_seconds: f64) {
+    pub fn note_quiet(
+        &mut self,
+        variant: usize,
+        score: Score,
+        load_cpu_seconds: f64,
+        whole_seconds: f64,
+    ) {
         let own = &mut self.free[variant];
         (own.turns, own.score) = (own.turns + 1, own.score + score);
         own.load_cpu_seconds += load_cpu_seconds;
+        own.whole_seconds += whole_seconds;
     }
 
     pub fn rounds_seen(&self) -> u32 {
@@ -85,8 +98,7 @@ impl Narrowing {
     pub fn decide(&mut self) {
         let played = || self.free.iter().filter(|own| own.score.seconds > 0.0);
         let is_due = self.wanted == Narrow::Auto && self.free[0].turns == TURNS_TO_DECIDE;
-        if is_due && played().any(Free::waits_for_load) && played().all(|it| it.cpus() <= MOST_CPUS)
-        {
+        if is_due && played().any(Free::waits_for_load) && played().all(Free::fits_one_cpu) {
             // With half, a server often catches up with the load, and then pays for each wakeup.
             self.share = Some(part_of(played().map(Free::cpus).fold(1.0, f64::min), 3));
         }
@@ -121,7 +133,7 @@ mod tests {
     fn after_three_rounds(servers: [f64; 2], load: f64) -> Narrowing {
         let mut narrowing = Narrowing::new(Narrow::Auto, 2);
         for _ in 0..TURNS_TO_DECIDE {
-            (0..2).for_each(|at| narrowing.note_quiet(at, second(1000.0, servers[at]), load));
+            (0..2).for_each(|at| narrowing.note_quiet(at, second(1000.0, servers[at]), load, 1.0));
             narrowing.decide();
         }
         narrowing

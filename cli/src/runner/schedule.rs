@@ -481,9 +481,10 @@ impl Game<'_> {
             let gauge = self.scorer.before_load(slot, contender.port, &contender.logs)?;
             let load = contender.run_load(gauge, self.tracer.as_mut())?;
             let load_cpu_seconds = load.load_cpu_seconds.filter(|_| slot.kind == Kind::Quiet);
+            let whole_seconds = load.seconds;
             sum = sum + self.scorer.after_load(slot, load, &contender.logs)?;
             if let Some(load_cpu_seconds) = load_cpu_seconds {
-                self.narrowing.note_quiet(slot.variant, sum, load_cpu_seconds);
+                self.narrowing.note_quiet(slot.variant, sum, load_cpu_seconds, whole_seconds);
             }
             if !repeats || begun.elapsed() >= TRACED_TURN {
                 break;

@@ -140,10 +140,8 @@ impl Watcher {
             splits.push((reply, owner, split));
         }
         for (reply, owner, split) in splits {
-            let pieces = split.finish(&self.threads[&owner], reply.answered_ns - reply.arrived_ns);
-            if self.was_held_by_us(&reply, &pieces) {
-                continue;
-            }
+            let ns = reply.answered_ns - reply.arrived_ns;
+            let mut pieces = split.finish(&self.threads[&owner], ns);
             if let Some(replies) = &mut self.single_replies {
                 replies.push(SlowReply::new(
                     &reply,
@@ -151,6 +149,10 @@ impl Watcher {
                     &pieces,
                     &self.sites,
                 ));
+            }
+            pieces.retain(|piece| !self.is_our_doing(piece));
+            if pieces.iter().map(|piece| piece.ns).sum::<u64>() < ns - ns / 4 {
+                continue;
             }
             let gathered = self.gathered.entry(reply.pid).or_default();
             gathered.add_reply(pieces, reply.weight.into());
@@ -174,14 +176,9 @@ impl Watcher {
 
     /// On a full host uringtop takes a CPU from the server. The replies that this delays would pass
     /// for the service's tail, the more so as a window sees all that its own opening held up.
-    fn was_held_by_us(&self, reply: &sampled_reply, pieces: &[Piece]) -> bool {
-        let is_ours = |piece: &&Piece| {
-            let is_us =
-                matches!(&piece.place, Place::Named(name) if name.starts_with(&*self.own_name));
-            piece.cause == Holdup::Runqueue && is_us
-        };
-        let ours: u64 = pieces.iter().filter(is_ours).map(|piece| piece.ns).sum();
-        !self.own_name.is_empty() && ours > (reply.answered_ns - reply.arrived_ns) / 4
+    fn is_our_doing(&self, piece: &Piece) -> bool {
+        let is_us = |name: &Text| !self.own_name.is_empty() && name.starts_with(&*self.own_name);
+        piece.cause == Holdup::Runqueue && matches!(&piece.place, Place::Named(name) if is_us(name))
     }
 
     /// Adds the interval's rows. With `has_gaps`, the hot probes were off for some of it.

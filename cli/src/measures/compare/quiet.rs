@@ -34,6 +34,7 @@ impl Explanation {
         let is_counted = traced.iter().all(|run| work(run).is_some());
         for run in &mut traced {
             run.requests = work(run).filter(|_| is_counted).map(|work| work * scale);
+            run.at_work.iter_mut().for_each(|part| part.requests = run.requests);
         }
         let has_quiet = rounds.turns.iter().any(|turn| turn.recording.is_none() && !turn.timed);
         let mut answer = if has_quiet || traced.is_empty() {
@@ -146,7 +147,12 @@ impl Explanation {
         advice.retain(|step| step.high > 0.0);
         self.advice = advice;
         for costs in &costs {
-            self.name_limit(costs, pace(costs.run).unwrap_or_else(|| Pace::of(costs, basis.unit)));
+            let pace = pace(costs.run).unwrap_or_else(|| Pace::of(costs, basis.unit));
+            // It holds all the time that was measured, unless the start-up was timed too.
+            let is_whole = |part: &&Run| part.period.seconds.seconds() >= 0.9 * pace.seconds;
+            let at_work = costs.run.at_work.as_deref().filter(is_whole);
+            let at_work = at_work.map(|part| Costs::new(part, &basis, costs.detail));
+            self.name_limit(at_work.as_ref().unwrap_or(costs), pace);
         }
         for later in &costs[1..] {
             self.split_the_difference(&Pair::new(&costs[0], later));

@@ -18,6 +18,8 @@ pub struct Run {
     pub operations: Operations,
     /// The requests that the load generator counted.
     pub requests: Option<f64>,
+    /// The same turns of a command without its start-up, whose threads would hide its limit.
+    pub at_work: Option<Box<Self>>,
     /// Whether `--per` says what to count.
     pub(super) is_per_named_call: bool,
     /// How many unrelated services were added up.
@@ -67,6 +69,7 @@ impl Run {
             name: String::new(),
             operations: Operations::seen_in(&total, sum, per),
             requests: None,
+            at_work: None,
             is_per_named_call: !per.is_empty(),
             processes: 1,
             services: 1,
@@ -89,6 +92,7 @@ impl Run {
             name: String::new(),
             operations: Operations::seen_in(&total, &period, &series.per),
             requests: None,
+            at_work: None,
             is_per_named_call: !series.per.is_empty(),
             processes: processes.len(),
             services: series.most_at_once,

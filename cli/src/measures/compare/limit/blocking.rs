@@ -4,6 +4,7 @@ use super::evidence::{Crew, Evidence};
 use super::rules::{FULL, at_most, cpu_room, reached};
 use super::{Bottleneck, LimitKind};
 use crate::format::percent;
+use crate::measures::compare::replies::is_a_service;
 use crate::snapshot::Role;
 use crate::snapshot::Sleep::{self, *};
 
@@ -26,6 +27,7 @@ fn holds(seen: &Evidence, crew: &Crew) -> Vec<Sleep> {
     } else {
         is_alone
     };
+    let is_lock = is_lock && (crew.pool.event_loop || could_hold_requests(seen, crew));
     // A ticker sleeps as often whatever the load.
     let sleeps_each = crew.pool.switches as f64 / seen.costs.units;
     let is_delay = waits_for_clients || is_alone || (0.05..2.5).contains(&sleeps_each);
@@ -39,10 +41,18 @@ fn holds(seen: &Evidence, crew: &Crew) -> Vec<Sleep> {
     kinds.into_iter().filter(|kind| kind.1).map(|kind| kind.0).collect()
 }
 
+/// Whether a server owes enough replies for its threads in a futex to be holding some. If not, they
+/// are a pool's spare threads, which wait there for work.
+fn could_hold_requests(seen: &Evidence, crew: &Crew) -> bool {
+    let at_work = crew.running + crew.queued + crew.asleep(&[Disk, Kernel]);
+    let owed = seen.owed().filter(|_| is_a_service(seen.costs.run));
+    owed.is_none_or(|(owed, _)| owed - at_work >= 0.5 * crew.asleep(&[Futex]))
+}
+
 /// The call behind a kind of sleep, where the run's syscalls leave little doubt.
 fn call<'a>(seen: &'a Evidence, kind: Sleep) -> &'a str {
     let (names, otherwise): (&[&str], _) = match kind {
-        Disk if seen.commonest(SYNCS).is_some() => (SYNCS, ""),
+        Disk if seen.syncs() => (SYNCS, ""),
         Disk => (
             &["pread64", "preadv", "preadv2", "pwrite64", "pwritev", "pwritev2", "io_submit"],
             "disk I/O",

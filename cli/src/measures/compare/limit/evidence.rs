@@ -12,6 +12,7 @@ use crate::snapshot::{DiskUsage, Nanos, Pools, Process, Role, Sleep, Text};
 
 /// Fewer block requests in a second are a log's or a page fault's.
 const FEWEST_DISK_REQUESTS: f64 = 5.0;
+const MOST_REQUESTS_PER_SYNC: u64 = 100;
 /// A loop polls if more of its syscalls than this find nothing. One that drains its sockets has a third.
 const POLLING_CALLS: f64 = 0.6;
 /// An empty turn of a loop runs user code too, which samples cannot tell from the rest.
@@ -91,7 +92,7 @@ impl<'a> Evidence<'a> {
         let stretch = if self.pace.is_padded { (whole / seconds).max(1.0) } else { 1.0 };
         for &kind in Sleep::ALL {
             // A sync's wait for the journal is not marked as one for the disk.
-            let is_in_sync = kind == Sleep::Kernel && self.commonest(SYNCS).is_some();
+            let is_in_sync = kind == Sleep::Kernel && self.syncs();
             asleep[if is_in_sync { Sleep::Disk } else { kind } as usize] +=
                 stretch * self.costs.run.threads.asleep(&pool.name, kind);
         }
@@ -223,6 +224,13 @@ impl<'a> Evidence<'a> {
         let waits = || self.total.waits.iter();
         let fruitful = total(waits().map(|row| row.waiting.saturating_sub(row.empty)));
         share(total(waits().map(|row| row.events)), fruitful).max(1.0)
+    }
+
+    /// Whether syncs are behind its disk I/O. A stray one, as of a checkpoint beside a scan, is not.
+    pub fn syncs(&self) -> bool {
+        let rows = self.total.syscalls.iter().filter(|row| SYNCS.contains(&row.name.as_str()));
+        let requests = total(self.total.disk.iter().map(|row| row.count));
+        total(rows.map(|row| row.count)) > requests / MOST_REQUESTS_PER_SYNC
     }
 
     /// The most frequent of these syscalls.

@@ -1,6 +1,6 @@
 //! The limits on the way to a disk: a cgroup's, io_uring's workers, and the disk itself.
 
-use super::blocking::{SYNCS, held};
+use super::blocking::held;
 use super::evidence::{Drive, Evidence};
 use super::rules::{FULL, at_most, cpu_room, reached};
 use super::{Bottleneck, LimitKind};
@@ -68,9 +68,8 @@ pub fn workers(seen: &Evidence) -> Option<Bottleneck> {
 pub fn device(seen: &Evidence) -> Option<Bottleneck> {
     let Drive { name, depth, latency, rate, .. } = *seen.drive.as_ref()?;
     // A sync, or a read that stops an event loop, is for the program to mend.
-    let blocks = held(seen).is_some_and(|(crew, kinds)| {
-        kinds[0] != Disk || crew.pool.event_loop || seen.commonest(SYNCS).is_some()
-    });
+    let blocks = held(seen)
+        .is_some_and(|(crew, kinds)| kinds[0] != Disk || crew.pool.event_loop || seen.syncs());
     let is_waited_for = match seen.has_clients() {
         // Only a long queue, or a slow disk, tells that from a disk that a light load keeps busy.
         true => depth >= FULL && (depth >= 2.0 * SHALLOW || latency.seconds() >= 1e-3),
