@@ -14,8 +14,8 @@ from programs import BUILD, ROOT
 
 #: An entry's experiment, the seconds of rounds in each of its cases, and its other options.
 ENTRIES: dict[str, tuple[str, float, str]] = {
-    "resp-backends": ("resp-backends", 80, "--set reads_per_write=0"),
-    "netty-transports": ("netty-transports", 60, "--set connections=128 --set warmup_seconds=6"),
+    "resp-backends": ("resp-backends", 240, "--set reads_per_write=0"),
+    "netty-transports": ("netty-transports", 170, "--set connections=32 --set seconds=0.35"),
     "asio-backends": ("asio-backends", 20, ""),
     "rust-runtimes": ("rust-runtimes", 9, ""),
     "disk-engines": ("disk-engines", 15, "--set mebibytes=256 --set depth=128"),
@@ -68,8 +68,15 @@ def prediction_row(case: Json, found: Json) -> str:
         has_range = ends and ends["low"] is not None
         return f"{100 * ends['low']:.1f} to {100 * ends['high']:.1f}" if ends and has_range else ""
 
-    cells = [f"`{found['step']}`", case["name"], span(found) or "not advised", change(found["gain"])]
-    return f"| {' | '.join([*cells, span(found['throughput_range']), change(found['throughput'])])} |"
+    cells = [
+        f"`{found['step']}`",
+        case["name"],
+        span(found) or "not advised",
+        change(found["gain"]),
+    ]
+    return (
+        f"| {' | '.join([*cells, span(found['throughput_range']), change(found['throughput'])])} |"
+    )
 
 
 def table(cases: list[Json]) -> list[str]:

@@ -11,7 +11,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, URINGTOP, Background, free_port, need_root, run, tool, wait_until, workload
+from harness import (
+    ROOT,
+    URINGTOP,
+    Background,
+    free_port,
+    need_root,
+    run,
+    tool,
+    wait_until,
+    workload,
+)
 from harness.cgroups import new_cgroups, own_cgroups, quota
 from harness.veth import Link
 
@@ -150,6 +160,11 @@ def test_a_pool_of_threads_that_wait_for_work_is_no_lock(blocks):
         with Background(*FAVOURED, tool("qemu-img"), *reads):
             limit = explained("-p", server.pid, "-d", 2)["runs"][0]["limit"]
     assert limit is None or "futex" not in limit["text"]
+
+
+def test_replies_that_nagle_holds_back():
+    answer = explained("--exact", "--", workload("pathology"), "nagle-delay", "ms=2000")
+    assert named(answer["runs"][0]["limit"]) == ("blocked", "Nagle's algorithm")
 
 
 @pytest.mark.parametrize("value_bytes", [3, 100_000])

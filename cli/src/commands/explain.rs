@@ -21,7 +21,7 @@ use crate::snapshot::{Snapshot, Text};
 /// Short enough to show how a run of a few seconds varies.
 const INTERVAL: Duration = Duration::from_millis(250);
 /// In percent. It keeps what a server loses under 2% of its throughput.
-const BUDGET: f64 = 1.7;
+const BUDGET: f64 = 1.5;
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 /// More do not fit in an answer of 40 lines.
 const MOST_RUNS: usize = 8;

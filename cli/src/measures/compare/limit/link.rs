@@ -1,11 +1,11 @@
-//! The limit at which replies wait for the network.
+//! The limits at which replies wait for the network.
 
 use super::evidence::Evidence;
 use super::rules::{at_most, cpu_room, reached};
 use super::{Bottleneck, LimitKind};
 use crate::format::percent;
-use crate::measures::share;
-use crate::snapshot::Connections;
+use crate::measures::{delays, share, total};
+use crate::snapshot::{Connections, Stage};
 
 /// Of a port's connections. A few are always behind slow paths of their own.
 const CONGESTED_SHARE: f64 = 1.0 / 3.0;
@@ -24,5 +24,19 @@ pub fn link(seen: &Evidence) -> Option<Bottleneck> {
         );
         let advice = format!("Use a faster link, or send less.{}", at_most(cpu_room(seen)));
         reached(seen, LimitKind::Device, "the network", text, advice)
+    })
+}
+
+/// The clients then wait for data that the server has sent, and the server seems to wait for them.
+pub fn nagle(seen: &Evidence) -> Option<Bottleneck> {
+    let open = total(seen.total.connections.iter().map(|row| row.open_seconds.0));
+    let held = share(delays::at(seen.total, Stage::Nagle)?.time.seconds.0, open).min(1.0);
+    (held >= 0.5).then(|| {
+        let text = format!(
+            "its connections have data held back by Nagle's algorithm for {} of the time",
+            percent(held)
+        );
+        let advice = "Set TCP_NODELAY on its connections, or send each reply in one call.";
+        reached(seen, LimitKind::Blocked, "Nagle's algorithm", text, advice.into())
     })
 }

@@ -3,7 +3,7 @@
 use super::blocking::{blocked, latch, lock};
 use super::cpu::{cpu_quota, cpus, thread};
 use super::evidence::{Crew, Drive, Evidence};
-use super::link::link;
+use super::link::{link, nagle};
 use super::storage::{device, io_quota, workers};
 use super::{Bottleneck, LimitKind, capacity};
 use crate::format::{self, percent, short};
@@ -15,8 +15,8 @@ type Rule = fn(&Evidence) -> Option<Bottleneck>;
 
 pub fn name(seen: &Evidence) -> Result<Bottleneck, String> {
     let period = &seen.costs.run.period;
-    let rules: [Rule; 10] =
-        [cpu_quota, io_quota, workers, latch, lock, cpus, thread, link, device, blocked];
+    let rules: [Rule; 11] =
+        [cpu_quota, io_quota, workers, latch, lock, cpus, thread, link, nagle, device, blocked];
     if let Some(limit) = rules.iter().find_map(|rule| rule(seen)) {
         return Ok(limit);
     }
