@@ -62,7 +62,7 @@ enum Cut {
     Repeats,
     Connections,
     Waits,
-    /// The bounds, the functions, a tail's lesser causes, and that there is no advice.
+    /// The functions, a tail's lesser causes, and that there is no advice.
     Asides,
     Advice,
     Figures,
@@ -131,7 +131,7 @@ fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cut: Cut) -
         }
     }
     blocks.extend(spaced(vec![
-        until(Cut::Asides, prose(bounds(explanation))),
+        prose(bounds(explanation)),
         prose(pressing(explanation)),
         until(Cut::Figures, prose(files_and_buffers(explanation))),
         until(Cut::Connections, prose(Vec::from_iter(connections(explanation)))),
