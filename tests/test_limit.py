@@ -24,6 +24,7 @@ from harness import (
 )
 from harness.cgroups import new_cgroups, own_cgroups, quota
 from harness.veth import Link
+from uringtop.report import turns
 
 pytestmark = pytest.mark.alone
 both_models = pytest.mark.parametrize("model", ["epoll", "uring"])
@@ -216,7 +217,8 @@ def our_cgroups(keepers):
     return [it for pid in keepers for it in Path("/sys/fs/cgroup").glob(f"**/uringtop-turns-{pid}")]
 
 
-def test_narrowed_servers_show_a_capacity_that_their_load_hides(scratch):
+def test_narrowed_servers_show_a_capacity_that_their_load_hides(scratch, monkeypatch):
+    monkeypatch.setenv("URINGTOP", str(URINGTOP))
     with quota(100_000):  # skips the test where no cgroup can be made
         pass
     arguments = (*twins("work=200", "work=800"), "--load", client(1000), "--narrow", 5)
@@ -226,6 +228,7 @@ def test_narrowed_servers_show_a_capacity_that_their_load_hides(scratch):
     assert verdict["narrowed_to"] == 0.05 and verdict["throughput"]["change"] < -0.3
     assert "when each has 5% of a CPU" in " ".join(answer["summary"])
     assert explained(scratch / "out")["verdicts"] == answer["verdicts"]
+    assert "when each has 5% of a CPU" in turns.report(scratch / "out").html()
 
 
 def test_the_cgroups_of_narrowing_go_when_uringtop_is_killed():

@@ -15,7 +15,7 @@ from uringtop.cost import align, cost_per_operation, ledger_totals, side_by_side
 from uringtop.errors import InputError, UsageError
 from uringtop.importers import Benchmark, Result, load_benchmark
 from uringtop.loading import load
-from uringtop.report import curve
+from uringtop.report import curve, turns
 from uringtop.report.comparison import Subject, report
 from uringtop.text import duration, number
 
@@ -120,6 +120,8 @@ def _report(args: argparse.Namespace) -> int:
                 raise InputError(f"{args.output} exists and is not a page: choose another -o")
     if len(args.runs) == 1 and curve.is_sweep(args.runs[0]):
         page = curve.report(args.runs[0], args.title)
+    elif len(args.runs) == 1 and turns.is_comparison(args.runs[0]):
+        page = turns.report(args.runs[0], args.title)
     else:
         subjects = _subjects(args)
         if args.per:

@@ -16,6 +16,7 @@ from uringtop.errors import InputError
 from uringtop.importers import Benchmark, Result
 from uringtop.measures import NOISE_FLOOR
 from uringtop.report.page import Page
+from uringtop.report.turns import limits
 from uringtop.text import MISSING, duration, number, signed
 from uringtop.timeline import timeline
 
@@ -139,8 +140,8 @@ class _Report:
         self.page.verdict(" ".join(answer["summary"]))
         if notes := answer["notes"] + answer["bounds"]:
             self.page.bullets(notes)
-        if answer["next"]:
-            self.page.subheading("Where work waits, and what to change").bullets(answer["next"])
+        if steps := limits(answer) + answer["next"]:
+            self.page.subheading("Where work waits, and what to change").bullets(steps)
 
     def _notes(self) -> None:
         runs_by_note: dict[str, list[str]] = {}

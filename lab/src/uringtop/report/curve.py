@@ -8,6 +8,7 @@ import pandas as pd
 
 from uringtop import judge, plots
 from uringtop.report.page import Page
+from uringtop.report.turns import limits
 
 #: For each run, its points as `runs[].curve` has them.
 Curves = Mapping[str, Sequence[Mapping[str, Any]]]
@@ -61,10 +62,7 @@ def report(folder: Path, title: str | None = None) -> Page:
     }
     page.table(pd.DataFrame.from_dict(rows, orient="index").rename_axis(["run", variable]))
     page.heading(f"At {variable}={answer['sweep']['value']}")
-    limits = ((run["name"], run["limit"]) for run in answer["runs"] if run["limit"])
-    page.bullets(
-        [*(f"Limit of {n} ({it['kind']}): {it['text']}." for n, it in limits), *answer["next"]]
-    )
+    page.bullets([*limits(answer), *answer["next"]])
     for note in answer["notes"]:
         page.note(note)
     return page
