@@ -14,6 +14,7 @@ def test_without_arguments_it_compares_three_servers_and_advises_the_naive_one()
     need_root()
     with Background(RUN) as demo:
         shown = demo.wait(timeout=BUILD_PATIENCE).stdout
+    assert "Why ported:" in shown or "events per reply" in shown
     for expected in ("CPU per reply", "replies/s", "tuned", "Next for ported"):
         assert expected in shown
 

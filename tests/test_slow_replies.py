@@ -102,7 +102,7 @@ def test_explain_splits_the_slowest_replies_and_says_why_one_tail_is_longer(reco
     assert (slow[0]["cause"], slow[0]["where"]) == ("blocked", "clock_nanosleep in flush_journal")
     assert sum(cause["share"] for cause in slow) == pytest.approx(1)
     text = " ".join(run("explain", *recordings).stdout.split())
-    assert "is the longer because" in text and "more blocked in clock_nanosleep" in text
+    assert "is longer than" in text and "more blocked in clock_nanosleep" in text
 
 
 def test_prometheus_gets_the_causes_and_no_places():

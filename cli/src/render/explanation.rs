@@ -14,6 +14,7 @@ use crate::snapshot::Activity;
 
 const MOST_LINES: usize = 40;
 const MOST_ROWS: usize = 12;
+const MOST_WHYS: usize = 3;
 pub(super) const WIDTH: usize = 100;
 const BAR_WIDTH: usize = 6;
 const EVENTS_WIDTH: usize = 44;
@@ -131,6 +132,7 @@ fn page(explanation: &Explanation, gate: Option<&Gate>, rows: usize, cut: Cut) -
         }
     }
     blocks.extend(spaced(vec![
+        until(Cut::Figures, prose(if rows == 0 { whys(explanation) } else { Vec::new() })),
         prose(bounds(explanation)),
         prose(pressing(explanation)),
         until(Cut::Figures, prose(files_and_buffers(explanation))),
@@ -249,6 +251,26 @@ fn changes(explanation: &Explanation, run: &Profile, most: usize) -> Vec<String>
     rows.extend(tracing.iter().map(row));
     let (title, events) = headings(explanation, time);
     table(&[&title, &first.name, &run.name, "change", "±", "", &events], 1..5, rows)
+}
+
+/// The largest rows of each table of changes, for when the tables do not fit.
+fn whys(explanation: &Explanation) -> Vec<String> {
+    let time = TimeUnit::for_runs(&explanation.runs);
+    let cause = |change: &ActivityChange| {
+        let events = listed(&change.events);
+        let events = if events.is_empty() { events } else { format!(" ({events})") };
+        let (size, name) = (change.difference.seconds, label(explanation, change.activity));
+        format!("{} {} {name}{events}", time.signed(size), time.name)
+    };
+    let why = |run: &Profile| {
+        let own = explanation.changes.iter().filter(|change| change.run == run.name);
+        let told =
+            own.filter(|it| it.activity != Activity::Tracing && it.difference.excludes_zero());
+        let causes = Vec::from_iter(told.take(MOST_WHYS).map(cause));
+        (!causes.is_empty()).then(|| format!("Why {}: {}.", run.name, causes.join("; ")))
+    };
+    let can_tell = explanation.runs[0].has_shares;
+    explanation.runs[1..].iter().filter(|run| can_tell && run.has_shares).filter_map(why).collect()
 }
 
 fn runs(explanation: &Explanation) -> Vec<String> {

@@ -12,14 +12,15 @@ const LEAST_SHARE: f64 = 0.15;
 const LONGER: f64 = 1.5;
 
 /// With at most `most` causes for each run.
-pub fn lines(Explanation { runs, .. }: &Explanation, most: usize) -> Vec<String> {
+pub fn lines(explanation: &Explanation, most: usize) -> Vec<String> {
+    let runs = &explanation.runs;
     let whose =
         |run: &Profile| if runs.len() > 1 { format!(" of {}", run.name) } else { "".into() };
     let mut lines = Vec::new();
     for run in runs.iter().filter(|run| !causes(run).is_empty()) {
         lines.push(format!("Slow 1%{}: {}", whose(run), told(causes(run), most)));
     }
-    lines.extend(runs[1..].iter().filter_map(|run| why_longer(&runs[0], run)));
+    lines.extend(runs[1..].iter().filter_map(|run| why_longer(explanation, run)));
     for run in runs {
         let starved = run.replies.iter().flat_map(|replies| &replies.starved);
         lines.extend(starved.map(|row| format!("Starved{}: {}", whose(run), starving(row))));
@@ -44,17 +45,23 @@ fn told(causes: &[SlowCause], most: usize) -> String {
     text + "."
 }
 
-fn why_longer(first: &Profile, later: &Profile) -> Option<String> {
-    let mut pair = [first, later];
+fn why_longer(explanation: &Explanation, later: &Profile) -> Option<String> {
+    let mut pair = [&explanation.runs[0], later];
     pair.sort_by_key(|run| mean(causes(run)));
     let [short, long] = pair.map(|run| mean(causes(run)).0);
-    if short == 0 || (long as f64) < LONGER * short as f64 {
+    // The causes are from traced time, which the verdict overrules.
+    let p99 = explanation.verdict_on(&later.name).and_then(|verdict| verdict.p99);
+    let is_later_longer = pair[1].name == later.name;
+    let is_refuted =
+        p99.is_some_and(|it| it.excludes_zero() && (it.change > 0.0) != is_later_longer);
+    if short == 0 || (long as f64) < LONGER * short as f64 || is_refuted {
         return None;
     }
     let (cause, added) = main_difference(causes(pair[1]), causes(pair[0]))?;
     Some(format!(
-        "The tail of {} is the longer because its slowest replies spend {} more {cause}.",
+        "The tail of {} is longer than {}'s: it spends {} more {cause}.",
         pair[1].name,
+        pair[0].name,
         duration(added)
     ))
 }

@@ -178,6 +178,7 @@ impl Explanation {
         let judged = if no_verdict.is_none() { &pairs[..] } else { &[] };
         let waits = |pair: &Pair| latency::changes(pair.first.run, pair.later.run);
         let mut notes = notes::on(costs, basis, sampled);
+        notes.extend(notes::on_loads(costs, basis));
         notes.extend(notes::on_timing(judged));
         let runs = Vec::from_iter(costs.iter().map(|costs| costs.run));
         notes.extend(replies::notes(&runs, basis.unit == Unit::Reply));

@@ -142,6 +142,10 @@ impl Relative {
 
 impl fmt::Display for Relative {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.low >= 9.0 {
+            let [ratio, low, high] = [self.change, self.low, self.high].map(|it| 1.0 + it);
+            return formatter.pad(&format!("{ratio:.0}× ({low:.0}× to {high:.0}×)"));
+        }
         let range = self.range();
         let range = if range.starts_with('±') { range } else { format!("({range})") };
         formatter.pad(&format!("{} {range}", self.percent()))
@@ -167,5 +171,6 @@ mod tests {
     fn a_lopsided_interval_is_given_by_its_ends() {
         assert_eq!(Relative::around(1.11, 0.02).to_string(), "+11.0% ±2.2");
         assert_eq!(Relative::around(1.5, 2f64.ln()).to_string(), "+50% (-25% to +200%)");
+        assert_eq!(Relative::around(300.0, 2f64.ln()).to_string(), "300× (150× to 600×)");
     }
 }

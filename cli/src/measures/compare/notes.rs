@@ -54,17 +54,27 @@ pub fn on_timing(pairs: &[Pair]) -> Vec<String> {
     timing.into_iter().chain(traced).collect()
 }
 
+/// For runs that each had their own load. Runs in turns share one, and their rates are the result.
+pub fn on_loads(costs: &[Costs], basis: &Basis) -> Option<String> {
+    let rate = |costs: &Costs| format!("{}/s in {}", format::rate(costs.load()), costs.run.name);
+    (basis.unit != Unit::Second && are_unlike(costs.iter().map(Costs::load), UNLIKE_LOADS)).then(|| {
+        format!(
+            "The loads differ ({}). A busier server batches more, which may be part of the change.",
+            Vec::from_iter(costs.iter().map(rate)).join(", ")
+        )
+    })
+}
+
+fn are_unlike(amounts: impl Iterator<Item = f64> + Clone, factor: f64) -> bool {
+    amounts.clone().fold(0.0, f64::max) > factor * amounts.fold(f64::MAX, f64::min)
+}
+
 pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
     let runs = || costs.iter().map(|costs| costs.run);
     let each = |note: &str, fact: &dyn Fn(&Costs) -> Option<String>| {
         let named = |costs: &Costs| Some(format!("{} in {}", fact(costs)?, costs.run.name));
         let facts: Vec<_> = costs.iter().filter_map(named).collect();
         (!facts.is_empty()).then(|| note.replace("{}", &facts.join(", ")))
-    };
-    let unlike = |factor: f64, amount: &dyn Fn(&Costs) -> f64| {
-        let amounts = || costs.iter().map(amount);
-        basis.unit != Unit::Second
-            && amounts().fold(0.0, f64::max) > factor * amounts().fold(f64::MAX, f64::min)
     };
     let size = |costs: &Costs| events::bytes(&costs.run.total) as f64 / costs.units;
     // Linux AIO's bytes are not counted.
@@ -84,7 +94,8 @@ pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
              generator's requests with --ops, or one call per request with --per.",
             &|costs| Some(format::bytes(size(costs))),
         )
-        .filter(|_| counted && runs().all(sized) && unlike(UNLIKE_SIZES, &size)),
+        .filter(|_| counted && runs().all(sized) && basis.unit != Unit::Second)
+        .filter(|_| are_unlike(costs.iter().map(size), UNLIKE_SIZES)),
         each("Unrelated services are added up ({}). Choose one with --comm.", &|costs| {
             (costs.run.services > 1).then(|| costs.run.services.to_string())
         }),
@@ -121,12 +132,6 @@ pub fn on(costs: &[Costs], basis: &Basis, sampled: bool) -> Vec<String> {
             Some(format!("Linux {} on {} CPUs", host.kernel, host.cpus))
         })
         .filter(|_| hosts.len() > 1),
-        each(
-            "The loads differ ({}). A busier server batches more, which may be part \
-             of the change.",
-            &|costs| Some(format!("{}/s", format::rate(costs.load()))),
-        )
-        .filter(|_| unlike(UNLIKE_LOADS, &|costs| costs.load())),
         each("This kernel leaves interrupts out of CPU time: {}, on top of the cost.", &|costs| {
             let rows = costs.run.total.activities.iter();
             let seconds = rows.map(|row| row.uncharged_seconds).sum::<Nanos>().seconds();

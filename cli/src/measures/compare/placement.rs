@@ -64,9 +64,8 @@ pub fn note_on_waking(runs: &[Profile], unit: &str) -> Option<String> {
     let each = runs.iter().zip(&times).map(|(run, &it)| format!("{} in {}", time(it), run.name));
     times.iter().any(differs).then(|| {
         format!(
-            "Waking a client on this host takes {} for each {unit}. Clients on other hosts would \
-             cost neither that time.",
-            Vec::from_iter(each).join(" and ")
+            "Waking a client on this host takes {} for each {unit}. A remote one would not.",
+            Vec::from_iter(each).join(", ")
         )
     })
 }
