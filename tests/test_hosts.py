@@ -19,10 +19,13 @@ from harness import (
     Background,
     Snapshot,
     Uringtop,
+    free_port,
     known,
     need_root,
+    output_of,
     run,
     stat,
+    tool,
     wait_until,
     workload,
 )
@@ -68,14 +71,37 @@ def test_no_iowait_is_known_where_we_may_not_open_a_ring():
     assert ("no_iowait" in json.loads(output)["host"]["features"]) == is_offered
 
 
+@pytest.mark.alone
 def test_a_budget_sees_a_profile_refuse_a_ring_to_a_program_that_starts_between_windows():
     # The first program spends the credit, and the last is refused a while after it starts.
+    # Other tests' syscalls would spend the window that its exec brings forward.
     script = '"$0" getppid n=2000000; sleep 0.1; sh -c \'sleep 0.1; "$0" nop n=1\' "$0"; true'
     snapshot = stat(
-        "--budget", 1, "--", "sh", "-c", script, workload("known"),
+        "--budget", 5, "--", "sh", "-c", script, workload("known"),
         preexec_fn=denying(IO_URING_SETUP, errno.EPERM),
     )  # fmt: skip
     assert snapshot["estimated"] and "uring-refused" in snapshot.finding_ids()
+
+
+@pytest.mark.parametrize("mode", [[], ["--budget", 1]])
+@pytest.mark.parametrize(
+    ("program", "denied", "is_barred"),
+    [("resp", IO_URING_SETUP, True), ("resp", BPF, False), ("valkey", IO_URING_SETUP, False)],
+)
+def test_a_running_server_is_barred_if_it_has_code_for_io_uring(program, denied, is_barred, mode):
+    port = free_port()
+    command = {
+        "resp": (workload("resp"), "serve", "epoll", port),
+        "valkey": (tool("valkey-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""),
+    }[program]
+    with Background(*command, preexec_fn=denying(denied, errno.EPERM)) as server:
+        server.wait_for("listening" if program == "resp" else "Ready to accept")
+        with Uringtop("stat", "--json", *mode, "-p", server.pid) as top:
+            output_of(workload("resp"), "load", port, 1, 0.1, 100)
+            snapshot = top.snapshot()
+    found = [it for it in snapshot["findings"] if it["id"] == "uring-refused"]
+    told = [(it["severity"], it["evidence"]) for it in found]
+    assert told == [("info", {"barred_by": "seccomp", "model": "epoll"})] * is_barred
 
 
 # CPU 1 has no tick, CPU 2 comes online after the attach, and 125 more never do.

@@ -61,7 +61,7 @@ def test_every_table_that_has_rows_is_exported_and_documented(shell, scratch):
         rare = {"polling", "pending", "throttling", "backlog"}
         # These need TCP clients, a stall, a file that blocks or a buffer ring.
         rare |= {"replies", "slow", "starved", "connections", "connection_memory", "sockets"}
-        rare |= {"outside", "stalls", "files", "buffer_rings"}
+        rare |= {"outside", "stalls", "files", "buffer_rings", "barred"}
         rare |= {"functions"}  # Never exported.
         tables = {table["name"] for table in schema} - rare
         page = exporter.scrape_until(

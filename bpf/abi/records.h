@@ -30,7 +30,8 @@ struct process_record {
     __u32 pid;
     __u32 ppid;
     __u32 peak_threads[ROLES];
-    __u32 exited;
+    __u16 exited;
+    __u16 is_barred; // from io_uring_setup, by seccomp
     __u8 comm[16];
     __u8 cgroup[CGROUP_BYTES + NAME_BYTES]; // names from the leaf up, each ending in a zero
 } EXPORT(process_record);

@@ -243,6 +243,22 @@ static __always_inline bool is_under_seccomp(struct task_struct *task)
     return bpf_core_field_exists(task->seccomp.mode) && task->seccomp.mode;
 }
 
+#define NR_IO_URING_SETUP 425
+
+// The kernel keeps a bit for each call that all of a task's filters allow whatever its arguments.
+// A filter that it cannot work out has no bit at all, and so tells nothing.
+static __always_inline bool seccomp_bars_io_uring(struct task_struct *task)
+{
+    if (!bpf_core_field_exists(struct action_cache, allow_native) || !is_under_seccomp(task))
+        return false;
+    __u64 filter = ADDRESS(task->seccomp.filter);
+
+    return filter && PEEK(struct seccomp_filter, filter, cache.allow_native[0]) &&
+           !(PEEK(struct seccomp_filter, filter, cache.allow_native[NR_IO_URING_SETUP / 64]) >>
+                 NR_IO_URING_SETUP % 64 &
+             1);
+}
+
 // Calls of read and its like. Zero without CONFIG_TASK_XACCT.
 static __always_inline __u64 reads_made(__u64 task)
 {

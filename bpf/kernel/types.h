@@ -295,8 +295,15 @@ struct pid {
     unsigned int level;
     struct upid numbers[1];
 };
+struct action_cache {
+    unsigned long allow_native[8];
+};
+struct seccomp_filter {
+    struct action_cache cache;
+};
 struct seccomp {
     int mode;
+    struct seccomp_filter *filter;
 };
 struct signal_struct {
     atomic_t live;

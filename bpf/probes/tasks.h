@@ -39,6 +39,7 @@ describe_process(struct task_struct *task, struct tracked_task *leader, __u32 us
     record->pid = visible_id(ADDRESS(task->group_leader));
     record->ppid = visible_id(ADDRESS(task->real_parent->group_leader));
     record->exited = !task->signal->live.counter;
+    record->is_barred = seccomp_bars_io_uring(task);
     bpf_probe_read_kernel(record->comm, sizeof(record->comm), task->group_leader->comm);
 #pragma unroll
     for (int role = 0; role < ROLES; role++)

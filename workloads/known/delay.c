@@ -78,7 +78,8 @@ static void wait_for_cpu(long n)
     open_loop("pipe");
     pin_to_current_cpu();
     begin();
-    if (!spawn()) {
+    pid_t holder = spawn();
+    if (!holder) {
         if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}))
             err(1, "stage=runqueue needs the privilege to use SCHED_FIFO");
         wake_and_hold_cpu(self, n);
@@ -87,6 +88,9 @@ static void wait_for_cpu(long n)
     SYS(close(channel[1]));
     while (n--)
         take_byte(false);
+    /* Left to die with us, it would sometimes pass to an iou-wrk thread and stay our child. */
+    SYS(kill(holder, SIGKILL));
+    reap_child(holder);
 }
 
 static void wait_in_cq(long n)

@@ -32,6 +32,7 @@ use load::kernel::Kernel;
 use load::probes::{INSPECTOR, Plan};
 use names::Names;
 use read::accumulator::Accumulator;
+use read::barred::Bars;
 use read::cells::{self, Cells};
 use read::counters::LOSSES;
 use read::inflight::InflightTable;
@@ -190,7 +191,9 @@ impl Collector {
             sockets_walked: Instant::now(),
             period_start: Instant::now(),
         };
-        collector.globals_mut().socket_walk.attached_ns = sockets::since_boot_ns()?;
+        let attached_ns = sockets::since_boot_ns()?;
+        collector.globals_mut().socket_walk.attached_ns = attached_ns;
+        collector.accumulator.borrow_mut().bars = Bars::new(&options.target, attached_ns);
         if let Target::Cgroup(cgroup) = &options.target {
             cgroup.describe(&mut collector.globals_mut().target_cgroup);
         }
@@ -303,6 +306,7 @@ impl Collector {
         let gaps = gaps.transpose()?.unwrap_or_default();
         self.close_functions()?;
         let mut closed = self.accumulator.borrow_mut().close(gaps, part);
+        self.accumulator.borrow_mut().bars.close(&mut closed.processes, part.is_some(), stop);
         self.close_watches(&mut closed.processes, part.is_some());
         for process in &mut closed.processes {
             self.unavailable.keys().for_each(|table| process.clear(table));

@@ -38,6 +38,12 @@ fn monotonic_offset(offsets: &str) -> Option<i128> {
     Some(numbers.next()?.ok()? * 1_000_000_000 + numbers.next()?.ok()?)
 }
 
+/// kernel.io_uring_disabled: 1 bars most users from io_uring, and 2 everyone.
+pub fn io_uring_restriction() -> u8 {
+    let level = std::fs::read_to_string("/proc/sys/kernel/io_uring_disabled").unwrap_or_default();
+    level.trim().parse().unwrap_or(0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -46,6 +46,7 @@ pub enum Cause {
     PileUp { op: Text, in_flight: u64, cq_entries: u64 },
     PhantomIowait { iowait_seconds: Nanos, disk_seconds: Nanos, block_requests: u64 },
     UringRefused { errno: Text, refusals: u64, model: Model },
+    UringBarred { barred_by: Text, model: Model },
     RingUnused {
         rings: u64, replaced: u64, io_syscalls: u64, file_syscalls: u64, sqpoll_seconds: Nanos,
         #[serde(skip)] pollers_are_busy: bool,

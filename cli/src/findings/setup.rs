@@ -10,7 +10,10 @@ use crate::snapshot::{Model, Process, Rings, Role};
 pub const URING_REFUSED: Rule = Rule {
     id: "uring-refused",
     needs: &["refusals"],
-    symptom: Symptom::Amount(|process| total(process.refusals.iter().map(|row| row.count))),
+    symptom: Symptom::Amount(|process| {
+        let barred = process.barred.iter().map(|row| row.processes);
+        total(process.refusals.iter().map(|row| row.count).chain(barred))
+    }),
     adds_up: false,
     find: refused,
 };
@@ -37,12 +40,15 @@ pub const RING_CHURN: Rule = Rule {
 };
 
 fn refused(Subject { process, .. }: Subject) -> Option<Cause> {
-    let row = process.refusals.iter().max_by_key(|row| row.count)?;
     // Libraries find the flags that a kernel knows by trying them.
     let has_ring =
         !process.rings.is_empty() || matches!(process.model, Model::IoUring | Model::Mixed);
-    let (errno, model) = (row.errno.clone(), process.model);
-    (!has_ring).then_some(Cause::UringRefused { errno, refusals: row.count, model })
+    let model = process.model;
+    let cause = match process.refusals.iter().max_by_key(|row| row.count) {
+        Some(row) => Cause::UringRefused { errno: row.errno.clone(), refusals: row.count, model },
+        None => Cause::UringBarred { barred_by: process.barred.first()?.by.clone(), model },
+    };
+    (!has_ring).then_some(cause)
 }
 
 /// The rings whose descriptor a later ring got. Those that are only closed at the exit are none.

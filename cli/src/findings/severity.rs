@@ -54,6 +54,8 @@ pub fn of(cause: &Cause, period: Period) -> Severity {
         CpuThrottled { throttled_periods, periods, model, .. } => warn_if(
             share(throttled_periods, periods) >= THROTTLED_SHARE_WARN && model != Model::Other,
         ),
+        // It may never have asked for a ring.
+        UringBarred { .. } => Info,
         PhantomIowait { .. } | LoopSaturated(_) | ThreadSpin(_) => Info,
         _ => Warn,
     }

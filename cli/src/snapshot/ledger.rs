@@ -416,6 +416,12 @@ ledger! {
         count: u64 = Sum,
     }
 
+    /// Event loops that have code for io_uring and may not call io_uring_setup, where that call could have passed untraced.
+    barred: Barred(by: Text) is Exact {
+        /// Processes that a seccomp filter or the sysctl bars from io_uring.
+        processes: u64 = Peak,
+    }
+
     /// Requests in flight whose memory was at risk. Filled only with --check-buffers.
     hazards: Hazards(kind: HazardKind, op: Text) is Glimpsed {
         /// Requests in flight whose memory was at risk.

@@ -62,6 +62,10 @@ impl CodeFile {
     }
 }
 
+pub fn open_program(pid: u32) -> Option<File> {
+    open_plain(&handle(Path::new(&format!("/proc/{pid}/exe")))?, |_| true)
+}
+
 fn handle(path: &Path) -> Option<File> {
     File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()
 }

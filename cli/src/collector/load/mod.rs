@@ -176,8 +176,7 @@ fn configure(
     fixed.track_delays = (plan.loads(INSPECTOR) && plan.loads("on_socket_read")).into();
     fixed.check_buffers = options.probing.check_buffers.into();
     fixed.drilling = options.drill.is_some().into();
-    let restriction = std::fs::read_to_string("/proc/sys/kernel/io_uring_disabled");
-    fixed.rings_are_restricted = restriction.is_ok_and(|level| level.trim() != "0").into();
+    fixed.rings_are_restricted = (super::system::io_uring_restriction() != 0).into();
     fixed.watch_threads = plan.loads(sampler::PROGRAM).into();
     fixed.follow_children = options.follow_children.into();
     describe_target(fixed, &options.target);

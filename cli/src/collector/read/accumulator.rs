@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
+use super::barred::Bars;
 use super::counters::{Delta, add_delta};
 use super::files::FileNames;
 use super::inflight::path_so_far;
@@ -64,6 +65,7 @@ pub struct Accumulator {
     states: FxHashMap<u32, ProcessState>,
     rings: FxHashMap<u32, Ring>,
     quotas: Quotas,
+    pub bars: Bars,
     pub files: FileNames,
     pub outside: OutsideWork,
     /// When the current round of reading began.
@@ -86,6 +88,7 @@ impl Accumulator {
             states: FxHashMap::default(),
             rings: FxHashMap::default(),
             quotas: Quotas::default(),
+            bars: Bars::default(),
             files: FileNames::default(),
             outside: OutsideWork::default(),
             now: Instant::now(),
@@ -96,6 +99,7 @@ impl Accumulator {
         self.outside.note(&record);
         match record {
             Record::Process(record, cgroup) => {
+                self.bars.note(record);
                 record.quota.each.iter().for_each(|quota| self.quotas.note(quota));
                 state_of(&mut self.states, record.process, self.now).identify(record, cgroup)
             }

@@ -1,6 +1,7 @@
 //! Reads the kernel's tables and records, and adds them up for each process.
 
 pub mod accumulator;
+pub mod barred;
 pub mod cells;
 pub mod counters;
 mod derived;

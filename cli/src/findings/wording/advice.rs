@@ -88,6 +88,10 @@ pub fn advice(cause: &Cause, period: Period) -> &'static str {
              This kernel lacks IORING_ENTER_NO_IOWAIT, so alert on disk latency instead."
         }
         UringRefused { errno, .. } => for_refusal(errno),
+        UringBarred { .. } => {
+            "If it is meant to use io_uring, allow the three io_uring calls in its seccomp profile \
+             (container runtimes deny them by default), and set kernel.io_uring_disabled to 0."
+        }
         RingUnused { replaced: 0, pollers_are_busy: false, .. } => {
             "This load does not exercise io_uring. A runtime may make a ring only to see whether it \
              can. If it should be used, check the option that turns it on, and that it covers this I/O."

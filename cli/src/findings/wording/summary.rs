@@ -114,6 +114,11 @@ fn opening(cause: &Cause, period: Period) -> String {
             };
             format!("io_uring_setup failed with {errno}, and the process {outcome}.")
         }
+        UringBarred { barred_by, .. } => format!(
+            "The process has code for io_uring and no ring, and {} bars io_uring_setup. If it tried \
+             while that call was not traced, it was refused.",
+            if barred_by.as_str() == "sysctl" { "kernel.io_uring_disabled" } else { "its seccomp filter" }
+        ),
         RingUnused { rings, io_syscalls, sqpoll_seconds, pollers_are_busy, .. } => {
             let meanwhile = if *pollers_are_busy {
                 format!(", while iou-sqp uses {} of a CPU", load(sqpoll_seconds))
