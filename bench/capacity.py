@@ -15,9 +15,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from programs import BUILD, URINGTOP, cpu_seconds, running
+from programs import BUILD, CLIENT_CPU, SERVER_CPU, URINGTOP, cpu_seconds, running
 
-SERVER_CPU, CLIENT_CPU = (f"taskset -c {pick(os.sched_getaffinity(0))}" for pick in (min, max))
 #: The model's form was chosen on the servers of the first group, and not on the second.
 FITTED = {
     "resp, epoll": "resp serve epoll {port} work=2000",

@@ -98,8 +98,8 @@ def moved(seconds: float) -> None:
                     run("record", *schedule, "-p", server.pid, "-o", f"{folder}/{name}.zst")
         answer = run("explain", "--json", *(f"{folder}/{name}.zst" for name in settings))
     [verdict] = json.loads(answer.stdout)["verdicts"]
-    own = verdict["cpu_in_threads"] or verdict["cpu"]
-    print(f"  Busy polling: {own['change']:+.0%} in its threads, {verdict['change']:+.0%} in all")
+    own, whole = verdict["cpu_in_threads"] or verdict["cpu"], verdict["cpu"]
+    print(f"  Busy polling: {own['change']:+.0%} in its threads, {whole['change']:+.0%} in all")
 
 
 def planted(seconds: float) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 URINGTOP = os.environ.get("URINGTOP", str(BUILD / "uringtop"))
+SERVER_CPU, CLIENT_CPU = (f"taskset -c {pick(os.sched_getaffinity(0))}" for pick in (min, max))
 
 Process = subprocess.Popen[str]
 

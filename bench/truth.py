@@ -1,6 +1,7 @@
 """Holds `explain` against the untraced program and its client's own count.
 
-Each round runs every variant twice in random order: untraced, and while `explain` watches.
+Each round runs every variant twice in random order: untraced, and while `explain` watches. A server
+has the first CPU and its client the last, since where they meet moves a turn by a tenth.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from programs import URINGTOP, cpu_seconds, running, wait_for
+from programs import CLIENT_CPU, SERVER_CPU, URINGTOP, cpu_seconds, running, wait_for
 from scipy import stats
 from subjects import Subject, image, serving, subjects
 
@@ -46,7 +47,7 @@ def cost_in(answer: str) -> float:
 
 
 def server_turn(subject: Subject, pid: int, port: int, is_watched: bool) -> Turn:
-    client = shlex.split((subject.client or "").format(port=port))
+    client = shlex.split(f"{CLIENT_CPU} {subject.client}".format(port=port))
     with contextlib.ExitStack() as owner:
         if is_watched:
             top = owner.enter_context(running(URINGTOP, "explain", "--json", "-d", 600, "-p", pid))
@@ -76,7 +77,8 @@ def play(subject: Subject, rounds: int) -> dict[str, list[Round]]:
         turns: dict[str, Callable[[bool], Turn]] = {}
         for name, command in subject.variants.items():
             if subject.client:
-                turns[name] = partial(server_turn, subject, *owner.enter_context(serving(command)))
+                served = owner.enter_context(serving(f"{SERVER_CPU} {command}"))
+                turns[name] = partial(server_turn, subject, *served)
             else:
                 turns[name] = partial(command_turn, subject, command)
             # A JVM compiles for several seconds.
