@@ -93,7 +93,7 @@ def moved(seconds: float) -> None:
                 server = link.valkey(7000, 1)
                 if name == "polling":
                     poll_busily(server.pid)
-                schedule = ("--budget=1.5", "-i", 0.25, "-d", seconds)
+                schedule = ("--budget=1.3", "-i", 0.25, "-d", seconds)
                 with Background(*link.load(7000, 0, None)):
                     run("record", *schedule, "-p", server.pid, "-o", f"{folder}/{name}.zst")
         answer = run("explain", "--json", *(f"{folder}/{name}.zst" for name in settings))

@@ -56,7 +56,7 @@ def together(other: str, seconds: str) -> Change:
 
 def record(path: Path, *target: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    command = [URINGTOP, "record", "--budget=1.5", "-i", "0.25", "-o", str(path), *target]
+    command = [URINGTOP, "record", "--budget=1.3", "-i", "0.25", "-o", str(path), *target]
     subprocess.run(command, check=True, capture_output=True)
     return path
 

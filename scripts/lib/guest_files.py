@@ -24,9 +24,9 @@ KERNELS = {
     "arm64-6.1": Kernel("6.1", "bookworm", "arm64"),
 }
 
-# Storage, and what it depends on. The other modules are nine tenths of a kernel package.
+# Storage, what it depends on, and sock_diag. The other modules are nine tenths of a kernel package.
 MODULES = re.compile(
-    r"(arch/\w+/(crypto|lib)|block|crypto|lib|security|net/(9p|core)"
+    r"(arch/\w+/(crypto|lib)|block|crypto|lib|security|net/(9p|core|ipv4/(inet|tcp)_diag)"
     r"|drivers/(block|char/virtio_console|dax|md|nvme|virtio)"
     r"|fs/(9p|btrfs|configfs|ext4|fscache|fuse|jbd2|mbcache|netfs|overlayfs|xfs))[/.]"
 )

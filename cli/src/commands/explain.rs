@@ -20,8 +20,10 @@ use crate::snapshot::{Snapshot, Text};
 
 /// Short enough to show how a run of a few seconds varies.
 const INTERVAL: Duration = Duration::from_millis(250);
-/// In percent. It keeps what a server loses under 2% of its throughput.
-const BUDGET: f64 = 1.5;
+/// For the default duration or more, since reading the intervals is most of what uringtop itself uses.
+const LONG_INTERVAL: Duration = Duration::from_millis(500);
+/// In percent. With the collector's time, a server that fills the host's CPUs loses about 2%.
+const BUDGET: f64 = 1.3;
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 /// More do not fit in an answer of 40 lines.
 const MOST_RUNS: usize = 8;
@@ -197,7 +199,9 @@ fn measure(args: &Args) -> Result<(Vec<Run>, Ending)> {
         args.unit.check(1)?;
     }
     let duration = args.duration.or(command.is_empty().then_some(DEFAULT_DURATION));
-    let schedule = Schedule { interval: INTERVAL, count: None, duration };
+    let is_long = duration.is_some_and(|duration| duration >= DEFAULT_DURATION);
+    let interval = if is_long { LONG_INTERVAL } else { INTERVAL };
+    let schedule = Schedule { interval, count: None, duration };
     let mut target = args.target.with_budget(BUDGET);
     target.probing.wants_quiet = true;
     let mut session = Session::start(&target, schedule, Streams::diverted_if(args.json))?;

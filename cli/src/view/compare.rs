@@ -10,7 +10,7 @@ use super::charts::{bar, blank, stacked_bar};
 use super::history::Series;
 use super::panels::{Lines, beside, rule};
 use super::scene::{Scene, Shown};
-use super::{notices, vitals};
+use super::{notices, replies, vitals};
 use crate::format::{self, UNAVAILABLE};
 use crate::measures::compare::{Explanation, Timed, Timing, name_runs};
 use crate::measures::{COSTS, CPU, Change, Direction, activity_mix, delays, share, total};
@@ -99,7 +99,9 @@ impl<'a> Pair<'a> {
             lines
         });
         let both = beside(left, right, self.side_width);
-        let mut lines = Vec::from_iter((height >= 30).then(Line::default));
+        let served = self.sides.iter().zip(&self.explanation.runs);
+        let served = served.flat_map(|(side, run)| replies::named(self.scene, side, &run.name));
+        let mut lines = Vec::from_iter(served.chain((height >= 30).then(Line::default)));
         lines.extend(beside(Lines::new(), both, self.label_width));
         let amount = self.scene.period.heading("AMOUNT");
         let side = pad(&amount, FIGURE_WIDTH, true) + &pad("PER OP", FIGURE_WIDTH, true);
@@ -175,7 +177,7 @@ impl<'a> Pair<'a> {
         let mut text = match self.explanation.verdicts.first() {
             None => format!("In {length} there is too little work for a verdict on times."),
             Some(_) => {
-                format!("Over {length}, {}", verdicts(&self.explanation, &str::to_owned).concat())
+                format!("Over {length}, {}", verdicts(&self.explanation, &str::to_owned).join(" "))
             }
         };
         if self.explanation.verdicts.iter().any(|verdict| verdict.timing == Timing::Apart) {

@@ -54,10 +54,11 @@ pub fn busiest<'a>(
 ) -> Lines {
     let mut serving = Vec::from_iter(all.filter(|shown| replies_so_far(shown) > 0));
     serving.sort_by_cached_key(|shown| Reverse(replies_so_far(shown)));
-    let named = |shown: &&Shown| {
-        let name = pad(&clip(shown.name(), NAME_WIDTH), NAME_WIDTH, false);
-        lines(scene, shown, Span::styled(format!(" {name}"), scene.theme.model(shown.model)))
-    };
     let most = height / if scene.width < WIDTH_FOR_ONE_LINE { 2 } else { 1 };
-    serving.iter().take(most).flat_map(named).collect()
+    serving.iter().take(most).flat_map(|shown| named(scene, shown, shown.name())).collect()
+}
+
+pub fn named(scene: &Scene, shown: &Shown, name: &str) -> Lines {
+    let name = pad(&clip(name, NAME_WIDTH), NAME_WIDTH, false);
+    lines(scene, shown, Span::styled(format!(" {name}"), scene.theme.model(shown.model)))
 }

@@ -7,7 +7,7 @@ use super::{Bottleneck, LimitKind};
 use crate::format::{self, short};
 use crate::measures::{share, total};
 use crate::snapshot::Sleep::*;
-use crate::snapshot::{Reason, Role};
+use crate::snapshot::{Reason, Role, Sleep};
 
 /// Under this many requests in flight, few disks are full.
 const SHALLOW: f64 = 4.0;
@@ -68,14 +68,25 @@ pub fn workers(seen: &Evidence) -> Option<Bottleneck> {
 pub fn device(seen: &Evidence) -> Option<Bottleneck> {
     let Drive { name, depth, latency, rate, .. } = *seen.drive.as_ref()?;
     // A sync, or a read that stops an event loop, is for the program to mend.
-    let blocks = held(seen)
-        .is_some_and(|(crew, kinds)| kinds[0] != Disk || crew.pool.event_loop || seen.syncs());
+    let blocks = held(seen).is_some_and(|(crew, kinds)| {
+        kinds[0] != Disk || crew.pool.event_loop && seen.has_clients() || seen.syncs()
+    });
+    // Readahead keeps a disk busy for a thread that never has to wait for it.
+    let waiting = seen.crews.iter().map(|it| it.asleep(Sleep::ALL) + it.running * it.spin);
+    let waits = waiting.sum::<f64>() >= 1.0 - FULL || seen.peeks();
     let is_waited_for = match seen.has_clients() {
         // Only a long queue, or a slow disk, tells that from a disk that a light load keeps busy.
         true => depth >= FULL && (depth >= 2.0 * SHALLOW || latency.seconds() >= 1e-3),
         false => depth >= 0.2 && depth + 1.0 / cpu_room(seen) >= 0.6,
     };
-    (is_waited_for && !blocks).then(|| {
+    (is_waited_for && waits && !blocks).then(|| {
+        let is_crowded = seen.idle_cpus().is_some_and(|idle| idle <= 1.0 - FULL)
+            && seen.pace.cpus >= 0.75 * f64::from(seen.costs.run.period.host.cpus);
+        if is_crowded && name.starts_with("loop") {
+            let text = format!("it waits for {name}, whose kernel threads find no idle CPU");
+            let advice = "Give it more CPUs, or let its threads sleep where they now spin.";
+            return reached(seen, LimitKind::Cpus, name, text, advice.into());
+        }
         let (each, rate) = (format::duration(latency), format::rate(rate));
         let text = format!("it waits for {name}, with {depth:.1} requests in flight: {rate} a second, of {each} each");
         let advice = match depth {

@@ -1,7 +1,9 @@
 //! A service's pools over a run. Only within one interval can it be told which threads lived at
 //! once, which of them was the busiest, and which merely watched over the others.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use crate::measures::pools::takes_part;
 use crate::snapshot::{Ledger, Nanos, Pools, Process, Row, Sleep, Table, Text};
@@ -40,7 +42,10 @@ impl Threads {
             }
         }
         self.weight += work + length;
-        pools.into_iter().for_each(|pool| self.pools.add(pool));
+        for pool in pools {
+            let busiest_seconds = pool.busiest_seconds.max(busiest_relay(processes, &pool.name));
+            self.pools.add(Pools { busiest_seconds, ..pool });
+        }
     }
 
     /// Of services that ran `at_once`, or else one after another.
@@ -64,6 +69,28 @@ impl Threads {
     }
 }
 
+/// Short processes that follow one another, as a client's database sessions do, work as one thread
+/// would. This is the most CPU time of any such relay of those born in the interval.
+fn busiest_relay(processes: &[&Process], name: &Text) -> Nanos {
+    let leg = |process: &&Process| {
+        let pool = process.pools.iter().find(|pool| pool.name == *name && pool.threads == 1)?;
+        let sleeps = process.sleeps.iter().filter(|row| row.pool == *name).map(|row| row.seconds);
+        let life: Nanos = sleeps.chain([pool.seconds, pool.runqueue_seconds]).sum();
+        let end = if process.exited { process.started_ns.saturating_add(life.0) } else { u64::MAX };
+        let is_new = process.cpu.iter().any(|row| row.threads_started > 0);
+        is_new.then_some((process.started_ns, end, pool.seconds))
+    };
+    let mut legs = Vec::from_iter(processes.iter().filter_map(leg));
+    legs.sort();
+    // By when each is free again.
+    let mut relays = BinaryHeap::<Reverse<(u64, Nanos)>>::new();
+    for (start, end, seconds) in legs {
+        let free = relays.peek_mut().filter(|relay| relay.0.0 <= start).map(PeekMut::pop);
+        relays.push(Reverse((end, seconds + free.map_or(Nanos(0), |relay| relay.0.1))));
+    }
+    relays.into_iter().map(|relay| relay.0.1).max().unwrap_or_default()
+}
+
 /// Adds up by name the pools of processes that ran together.
 fn side_by_side<'a>(pools: impl Iterator<Item = &'a Pools>) -> Vec<Pools> {
     let mut sums = BTreeMap::<_, Pools>::new();
@@ -76,4 +103,32 @@ fn side_by_side<'a>(pools: impl Iterator<Item = &'a Pools>) -> Vec<Pools> {
         (sum.busiest_seconds, sum.allowed_cpus) = (busiest_seconds, allowed_cpus);
     }
     sums.into_values().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::snapshot::Cpu;
+
+    #[test]
+    fn processes_in_a_row_count_as_one_thread_and_those_side_by_side_do_not() {
+        let busiest = |starts: [u64; 3]| {
+            let processes = starts.map(|started_ns| {
+                let mut process = Process { started_ns, exited: true, ..Process::default() };
+                let (seconds, busiest_seconds) = (Nanos(100), Nanos(100));
+                process.pools.add(Pools {
+                    seconds,
+                    busiest_seconds,
+                    threads: 1,
+                    ..Pools::default()
+                });
+                process.cpu.add(Cpu { threads_started: 1, ..Cpu::default() });
+                process
+            });
+            let mut threads = Threads::default();
+            threads.add(&processes.each_ref(), Nanos(1000), 1.0);
+            threads.pools[0].busiest_seconds.0
+        };
+        assert_eq!([[0, 100, 210], [0, 50, 120], [0, 10, 20]].map(busiest), [300, 200, 100]);
+    }
 }
