@@ -121,14 +121,17 @@ kill $!
 """
 
 
-@pytest.fixture(scope="module")
-def guest():
+def files_from_guest(script, program, *options):
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-        machine = (ROOT / "scripts/vm", "--cpus=3", f"--append={BOOT}", "6.12")
-        command = ("sh", "-ec", SCRIPT, URINGTOP, workload("known"), folder)
-        with Background(*machine, "--", *command) as running:
+        command = ("sh", "-ec", script, URINGTOP, workload(program), folder)
+        with Background(ROOT / "scripts/vm", *options, "6.12", "--", *command) as running:
             running.wait(timeout=700)
         return {path.name: path.read_text() for path in Path(folder).iterdir()}
+
+
+@pytest.fixture(scope="module")
+def guest():
+    return files_from_guest(SCRIPT, "known", "--cpus=3", f"--append={BOOT}")
 
 
 @pytest.mark.guest
@@ -168,3 +171,40 @@ def test_no_window_follows_the_first_where_cpus_are_isolated_unless_that_is_allo
             )
             assert any(later_coverages()) == bool(flags)
             assert ("spares_isolated_cpus" in top.stdout) != bool(flags)
+
+
+# This machine may have cgroup v1, and a test must not disable io_uring on it.
+SETTINGS_SCRIPT = """
+cd "$2"
+echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
+"$0" compare --json --narrow 20 --precision 50 --time-limit 200 -n fast -n slow \\
+    "$1 serve epoll {port} work=1000000" "$1 serve epoll {port} work=4000000" \\
+    --load "$1 load {port} 8 0.3 0" >narrowed
+ls /sys/fs/cgroup >cgroups
+echo 2 >/proc/sys/kernel/io_uring_disabled
+"$1" serve epoll 7000 &
+server=$!
+until "$1" load 7000 1 0.1 0; do :; done
+"$1" load 7000 1 0 20 &
+"$0" stat --json -d 2 -p $server >disabled
+"""
+
+
+@pytest.fixture(scope="module")
+def settings_guest():
+    return files_from_guest(SETTINGS_SCRIPT, "resp")
+
+
+@pytest.mark.guest
+@pytest.mark.xdist_group("settings")
+def test_servers_are_narrowed_on_cgroup_v2(settings_guest):
+    [verdict] = json.loads(settings_guest["narrowed"])["verdicts"]
+    assert verdict["narrowed_to"] == 0.2 and verdict["throughput"]["change"] < -0.3
+    assert "uringtop" not in settings_guest["cgroups"]
+
+
+@pytest.mark.guest
+@pytest.mark.xdist_group("settings")
+def test_the_sysctl_bars_a_running_server(settings_guest):
+    rows = Snapshot.parse(settings_guest["disabled"]).process().rows("barred")
+    assert rows == [{"by": "sysctl", "processes": 1}]

@@ -1,5 +1,6 @@
 """The real program in a real terminal. cli/src/view/tests.rs checks what each page holds."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import URINGTOP, Background, need_root, run, tool, wait_until, workload
+from harness import URINGTOP, Background, free_port, need_root, run, tool, wait_until, workload
 
 # Runs its arguments as a job, then says how that ended and whether the terminal is as it was.
 SHELL = """
@@ -119,6 +120,20 @@ def test_two_pids_open_side_by_side_and_follow_a_resize(terminal, ring, valkey):
     view.shows(r"MODEL +CPU% .*CPU/OP(.*\n){38}.*q Quit")
     view.tmux("resize-window", "-x", "30", "-y", "6")
     view.shows(r"\A uringtop(.*\n){5}.*q Quit")
+
+
+def test_two_servers_lead_with_their_requests_and_latency(terminal):
+    with contextlib.ExitStack() as owner:
+        pids = []
+        for model in ("epoll", "uring"):
+            port = free_port()
+            server = owner.enter_context(Background(workload("resp"), "serve", model, port))
+            server.wait_for("listening")
+            owner.enter_context(Background(workload("resp"), "load", port, 2, 0, 200))
+            pids.append(server.pid)
+        view = terminal("--exact", "-p", *pids)
+        figures = r" +\S+ requests/s +p50 +\d\S+ +p99 +\d\S+\n.*\n"
+        view.shows(rf"\A.*\n resp-epoll{figures} resp-uring{figures}[\s\S]*CHANGE")
 
 
 def test_the_whole_host_can_be_filtered_down_to_one_process(terminal, ring):
