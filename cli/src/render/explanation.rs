@@ -80,7 +80,8 @@ pub fn write_explanation(
         (Cut::Repeats, 3..=MOST_ROWS),
         (Cut::Connections, 4..=6),
         (Cut::Waits, 3..=6),
-        (Cut::Asides, 0..=6),
+        (Cut::Asides, 2..=6),
+        (Cut::Asides, 0..=0),
         (Cut::Advice, 0..=0),
         (Cut::Figures, 0..=0),
     ];

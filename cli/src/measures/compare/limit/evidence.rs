@@ -180,7 +180,9 @@ impl<'a> Evidence<'a> {
             _ => return None,
         };
         let outside = (period.host_usage.seconds.seconds() - self.pace.seconds).max(0.0);
-        Some((idle.seconds() - outside * allowed).max(0.0) / self.pace.seconds)
+        // The time around the work is taken to be idle, which is only a guess where it is the most.
+        (outside <= self.pace.seconds)
+            .then(|| (idle.seconds() - outside * allowed).max(0.0) / self.pace.seconds)
     }
 
     /// Whether a pool does enough of the work to be what holds it back.

@@ -80,10 +80,10 @@ pub fn device(seen: &Evidence) -> Option<Bottleneck> {
         false => depth >= 0.2 && depth + 1.0 / cpu_room(seen) >= 0.6,
     };
     (is_waited_for && waits && !blocks).then(|| {
-        let is_crowded = seen.idle_cpus().is_some_and(|idle| idle <= 1.0 - FULL)
+        let is_crowded = seen.crews.iter().map(|crew| crew.queued).sum::<f64>() >= 0.25
             && seen.pace.cpus >= 0.75 * f64::from(seen.costs.run.period.host.cpus);
         if is_crowded && name.starts_with("loop") {
-            let text = format!("it waits for {name}, whose kernel threads find no idle CPU");
+            let text = format!("it waits for {name}, whose kernel threads compete with it for the CPUs");
             let advice = "Give it more CPUs, or let its threads sleep where they now spin.";
             return reached(seen, LimitKind::Cpus, name, text, advice.into());
         }
