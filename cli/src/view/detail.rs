@@ -75,7 +75,7 @@ pub fn content(scene: &Scene, shown: &Shown, tab: Tab, height: usize) -> Lines {
         Tab::Requests => [
             panels(&[completions], None),
             latencies(scene, process),
-            panels(&[requests, punts, errors, hazards, pending, disk, refusals], None),
+            panels(&[requests, punts, errors, hazards, pending, disk, refusals, barred], None),
             panels(&[files], None),
             panels(&[rings], None),
         ]

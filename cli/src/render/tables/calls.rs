@@ -49,6 +49,13 @@ pub fn refusals(period: Period, process: &Process) -> Grid {
         .build()
 }
 
+pub fn barred(period: Period, process: &Process) -> Grid {
+    Builder::new(period, "barred", "Barred from io_uring", process.barred.iter().collect())
+        .label("BY", |row| row.by.as_str())
+        .number("PROCESSES", |row| format::exact(row.processes))
+        .build()
+}
+
 pub fn syscalls(period: Period, process: &Process) -> Grid {
     let per_operation = per_operation(period, process);
     let mut rows = largest_first(&process.syscalls, |row| row.count);

@@ -65,6 +65,7 @@ pub const ALL: &[Layout] = &[
     checklist,
     usage,
     refusals,
+    barred,
     syscalls,
     failures,
     faults,

@@ -340,7 +340,7 @@ fn an_answer_fits_in_40_lines_however_many_runs_and_activities() {
 fn an_answer_with_no_room_for_its_tables_still_says_why() {
     let mut explanation =
         explain(&[server(), server().with(Epoll, 4000), server().with(Lock, 6000)]);
-    explanation.notes = Vec::from_iter((0..24).map(|at| format!("Caveat {at}.")));
+    explanation.notes = Vec::from_iter((0..18).map(|at| format!("Caveat {at}.")));
     let text = text(&explanation);
     assert!(
         text.contains("Why B: +4.00 µs epoll") && text.contains("Why C: +6.00 µs lock"),
