@@ -3,7 +3,7 @@
 
 #include "known.h"
 
-#define CLOCK_READS 400
+#define CLOCK_READS 1200
 
 /* It reads the clock many times, if the caller is this process or `for_anyone` is set. */
 static int load_slow_program(enum bpf_prog_type type, bool for_anyone)
