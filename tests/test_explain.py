@@ -1,25 +1,25 @@
 """`explain` on twins whose difference is known by construction."""
 
-import contextlib
 import json
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Background, Netty, Postgres, Uringtop, known, need_root, run, workload
+from harness import (
+    ROOT,
+    Background,
+    Netty,
+    Postgres,
+    Uringtop,
+    known,
+    loaded,
+    need_root,
+    run,
+    workload,
+)
 
 OLD = ROOT / "tests/recordings/without-activities"
 PER = ("--per", "sendto,send")
-
-
-@contextlib.contextmanager
-def loaded(backend, *options, rate=20_000):
-    need_root()
-    with Background(workload("resp"), "serve", backend, 0, *options) as server:
-        server.wait_for("listening")
-        port = server.stdout.rpartition(":")[2].strip()
-        with Background(workload("resp"), "load", port, 20, 0, rate):
-            yield server.pid
 
 
 def explain(*arguments):

@@ -1,6 +1,5 @@
 """The real program in a real terminal. cli/src/view/tests.rs checks what each page holds."""
 
-import contextlib
 import os
 import re
 import shlex
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import URINGTOP, Background, free_port, need_root, run, tool, wait_until, workload
+from harness import URINGTOP, Background, loaded, need_root, run, tool, wait_until, workload
 
 # Runs its arguments as a job, then says how that ended and whether the terminal is as it was.
 SHELL = """
@@ -123,15 +122,8 @@ def test_two_pids_open_side_by_side_and_follow_a_resize(terminal, ring, valkey):
 
 
 def test_two_servers_lead_with_their_requests_and_latency(terminal):
-    with contextlib.ExitStack() as owner:
-        pids = []
-        for model in ("epoll", "uring"):
-            port = free_port()
-            server = owner.enter_context(Background(workload("resp"), "serve", model, port))
-            server.wait_for("listening")
-            owner.enter_context(Background(workload("resp"), "load", port, 2, 0, 200))
-            pids.append(server.pid)
-        view = terminal("--exact", "-p", *pids)
+    with loaded("epoll", rate=200) as epoll, loaded("uring", rate=200) as uring:
+        view = terminal("--exact", "-p", epoll, uring)
         figures = r" +\S+ requests/s +p50 +\d\S+ +p99 +\d\S+\n.*\n"
         view.shows(rf"\A.*\n resp-epoll{figures} resp-uring{figures}[\s\S]*CHANGE")
 

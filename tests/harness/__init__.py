@@ -5,7 +5,7 @@ from .ledger import Process, Snapshot
 from .needs import need_root, unavailable
 from .paths import BUILD, ROOT, URINGTOP, tool, workload
 from .running import PATIENCE, Background, Uringtop, run, stat, state_of, wait_until
-from .servers import Netty, Postgres, Valkey, free_port, output_of, wrk_requests
+from .servers import Netty, Postgres, Valkey, free_port, loaded, output_of, wrk_requests
 
 __all__ = [
     "BUILD",
@@ -22,6 +22,7 @@ __all__ = [
     "Valkey",
     "free_port",
     "known",
+    "loaded",
     "need_root",
     "output_of",
     "run",

@@ -5,11 +5,11 @@ import shutil
 import signal
 import socket
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
 from .needs import need_root
-from .paths import tool
+from .paths import tool, workload
 from .running import PATIENCE, Background
 
 # PostgreSQL refuses to run as root. It keeps the rights to read a checkout in a private home
@@ -52,6 +52,17 @@ class Valkey(Background):
 
     def benchmark(self, *arguments):
         return output_of(*self.benchmark_command(*arguments))
+
+
+@contextmanager
+def loaded(backend, *options, rate=20_000):
+    """The PID of a `resp` server under a steady load."""
+    need_root()
+    with Background(workload("resp"), "serve", backend, 0, *options) as server:
+        server.wait_for("listening")
+        port = server.stdout.rpartition(":")[2].strip()
+        with Background(workload("resp"), "load", port, 20, 0, rate):
+            yield server.pid
 
 
 class Netty(Background):

@@ -15,7 +15,7 @@ use crate::snapshot::{Barred, Model, Process};
 
 const MOST_BYTES_SEARCHED: u64 = 256 << 20;
 
-/// A PID and a start.
+/// As `Process::identity` gives it.
 type Identity = (u32, u64);
 
 #[derive(Default)]
@@ -61,14 +61,14 @@ impl Bars {
                 && process.pid != std::process::id()
         };
         let suspects = Vec::from_iter(processes.iter_mut().filter(is_suspect));
-        let identities = FxHashSet::from_iter(suspects.iter().map(|it| (it.pid, it.started_ns)));
+        let identities = FxHashSet::from_iter(suspects.iter().map(|it| it.identity()));
         self.take_answers(is_last);
         self.has_support.retain(|identity, _| identities.contains(identity));
         self.ask_about(identities);
         self.take_answers(is_last);
         let by = if self.is_disabled { "sysctl" } else { "seccomp" };
         for process in suspects {
-            if self.has_support.get(&(process.pid, process.started_ns)) == Some(&true) {
+            if self.has_support.get(&process.identity()) == Some(&true) {
                 process.ledger.barred.add(Barred { by: by.into(), processes: 1 });
             }
         }
