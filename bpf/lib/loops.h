@@ -2,6 +2,7 @@
 // when no thread attends to it, so threads may take turns.
 #pragma once
 
+#include "call_clock.h"
 #include "files.h"
 #include "threads.h"
 
@@ -30,7 +31,7 @@ struct event_loop {
     __u64 left_ns; // zero if it was not timed
     __u64 left_by;
     __u64 runqueue_ns;
-    __u64 cpu_ns; // this and the next only with a poller
+    __u64 cpu_ns;
     __u32 sleeps;
 
     __u8 turns; // since the last long gap
@@ -123,14 +124,15 @@ __noinline int count_stall(struct thread *thread, __u64 gap)
         if (tracked)
             gap = excess(gap, excess(run_delay(task), tracked->accounted.runqueue_ns));
     }
+    __u64 cpu_ns = excess(PEEK(struct task_struct, left_by, se.sum_exec_runtime), loop->cpu_ns);
+    __u32 sleeps = PEEK(struct task_struct, left_by, nvcsw) - loop->sleeps;
+
     // With a poller, a thread that runs may be serving without a call. Only a sleep is sure to
     // stall it, and the longest sleep is at least their mean.
-    if (loop->has_poller) {
-        __u64 cpu_ns = PEEK(struct task_struct, left_by, se.sum_exec_runtime);
-        __u32 sleeps = PEEK(struct task_struct, left_by, nvcsw) - loop->sleeps;
-
-        gap = sleeps ? excess(gap, excess(cpu_ns, loop->cpu_ns)) / sleeps : 0;
-    }
+    if (loop->has_poller)
+        gap = sleeps ? excess(gap, cpu_ns) / sleeps : 0;
+    else if (!sleeps && left_by == ADDRESS(task))
+        gap = time_awake(task, gap, cpu_ns);
     if (gap >= SHORTEST_STALL_NS)
         COUNT_DURATION(stalls, gap, 1, .process = thread->process, .call = loop->call);
     return 0;
@@ -186,8 +188,6 @@ static __always_inline void leave_loop(struct task_struct *task, struct thread *
     loop->left_ns = now;
     loop->left_by = ADDRESS(task);
     loop->runqueue_ns = run_delay(task);
-    if (RARELY(loop->has_poller)) {
-        loop->cpu_ns = task->se.sum_exec_runtime;
-        loop->sleeps = task->nvcsw;
-    }
+    loop->cpu_ns = task->se.sum_exec_runtime;
+    loop->sleeps = task->nvcsw;
 }

@@ -4,6 +4,8 @@
 #include "timing.h"
 
 // What the hot probes need. It fills two cache lines, and a switch needs only the first.
+enum call_state { NO_CALL, CALL_AWAKE, CALL_HAS_SLEPT };
+
 struct thread {
     __u64 owner;   // the task that has this slot; zero when the slot is free
     __u32 process; // a serial number, never reused; set last, when the rest is ready
@@ -28,7 +30,7 @@ struct thread {
 
     // The event-loop call in progress.
     __u8 syscall_kind;
-    __u8 in_call;
+    __u8 in_call; // an enum call_state
     __u8 wants_events;
     __u8 short_read;    // names the descriptor, if its last read was short; see operations.h
     __u16 loop;         // zero until it has waited in one; see loops.h
@@ -41,7 +43,8 @@ struct thread {
     // The ring and the request of the last submission.
     __u64 ring_address;
     __u32 ring;
-    __u32 ring_epoch;
+    __u16 ring_epoch; // the low half of the global one
+    __u16 call_cpu;   // `cpu_clock` at the entry of the call in progress
     __u64 issuing;
 };
 

@@ -167,8 +167,10 @@ __noinline int note_slot_use(__u64 address, __u32 queue, __u32 position)
 
 static __always_inline __u32 cached_ring_id(struct thread *thread, __u64 address)
 {
-    if (RARELY(thread->ring_address != address || thread->ring_epoch != read_mostly.ring_epoch)) {
-        thread->ring_epoch = read_mostly.ring_epoch;
+    __u16 epoch = read_mostly.ring_epoch;
+
+    if (RARELY(thread->ring_address != address || thread->ring_epoch != epoch)) {
+        thread->ring_epoch = epoch;
         thread->ring_address = address;
         thread->ring = ring_id(address, thread->process);
         note_user(address);

@@ -130,6 +130,8 @@ static __always_inline void switch_out(void *context, struct task_struct *task,
     thread->switches = switches;
     thread->has_switched = true;
     thread->reason = reason;
+    if (voluntary && thread->in_call)
+        thread->in_call = CALL_HAS_SLEPT;
     note_iowait(task, thread, iowait);
     thread->expects_waker = voluntary && task->__state;
     // An exiting thread may never come back, and the walk passes it by.

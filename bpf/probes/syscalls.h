@@ -68,7 +68,9 @@ __noinline int count_blocking(struct thread *thread, __u32 call, __u64 ns, __u32
 {
     if (!thread)
         return 0;
-    __u16 passed = call_clock(bpf_get_current_task_btf(), thread) - thread->call_base;
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u16 passed = call_clock(task, thread) - thread->call_base;
+    __u16 on_cpu = cpu_clock(task) - thread->call_cpu;
     __u64 other = (__u64)passed << CALL_CLOCK_SHIFT;
 
     if (!thread->wants_events)
@@ -78,6 +80,8 @@ __noinline int count_blocking(struct thread *thread, __u32 call, __u64 ns, __u32
         return 0;
     else
         ns = other;
+    if (thread->in_call == CALL_AWAKE)
+        ns = time_awake(task, ns, (__u64)on_cpu << CALL_CLOCK_SHIFT);
     if (ns < SHORTEST_BLOCKING_NS)
         return 0;
     COUNT_DURATION(blocking, ns, 1, .process = thread->process, .call = call);
@@ -92,12 +96,13 @@ static __always_inline void begin_call(struct task_struct *task, struct thread *
 
     enter_loop(task, thread, jiffies, now);
     thread->call_edge_ns = now;
-    thread->in_call = true;
+    thread->in_call = CALL_AWAKE;
     if (kind == SYSCALL_URING_ENTER)
         enter_ring(task, thread, regs);
     else
         thread->wants_events = kind != SYSCALL_AIO_SUBMIT;
     thread->call_base = call_clock(task, thread);
+    thread->call_cpu = cpu_clock(task);
 }
 
 static __always_inline __u32 completions_ready(__u64 ring)
@@ -143,7 +148,7 @@ static __always_inline void end_call(struct task_struct *task, struct thread *th
             loop = file_at(task, loop);
     } else {
         // The call's own return was skipped, and this is a later one's.
-        thread->in_call = false;
+        thread->in_call = NO_CALL;
         thread->call_edge_ns = thread->loop = 0;
         stop_spinning(thread);
         return;
@@ -151,7 +156,6 @@ static __always_inline void end_call(struct task_struct *task, struct thread *th
     count_call(thread, call, submitted, events);
     if (RARELY(call == CALL_AIO && returned))
         count_aio_results(thread->process, returned);
-    thread->in_call = false;
     __u64 now = thread->call_edge_ns ? bpf_ktime_get_ns() : 0;
 
     if (now)
@@ -164,6 +168,7 @@ static __always_inline void end_call(struct task_struct *task, struct thread *th
     if (RARELY(ticks && submitted))
         count_blocking(thread, call, now ? now - thread->call_edge_ns : ticks * options.tick_ns,
                        submitted);
+    thread->in_call = NO_CALL;
     leave_loop(task, thread, call, thread->wants_events ? loop : 0, now);
     if (RARELY(thread->spinning_since))
         stop_spinning(thread);

@@ -12,7 +12,8 @@ static __always_inline void forget_past(struct task_struct *task, struct thread 
     thread->is_running = task->on_cpu;
     thread->voluntary_switches = task->nvcsw;
     thread->iowait = thread->expects_waker = thread->has_switched = false;
-    thread->in_syscall = thread->in_call = false;
+    thread->in_syscall = false;
+    thread->in_call = NO_CALL;
     thread->syscall_kind = SYSCALL_PLAIN;
     thread->off_cpu_since = thread->spinning_since = thread->issuing = 0;
     thread->polled_in_flight = thread->loop = 0;

@@ -11,7 +11,8 @@ use super::hazards::Buffers;
 use super::threads::ThreadUsage;
 use crate::collector::budget::estimate::{Estimator, Exact, Part};
 use crate::collector::names::{Names, nth, uring};
-use crate::collector::sampler::{Gaps, shares::share_out};
+use crate::collector::sampler::Gaps;
+use crate::collector::sampler::shares::{Samples, share_out};
 use crate::collector::skeleton::types::{buffer_event, process_record, ring_record, thread_record};
 use crate::snapshot::*;
 
@@ -24,8 +25,7 @@ pub struct ProcessState {
     usage: ThreadUsage,
     /// The rings to list again, and whether each had requests in flight when last listed.
     held_rings: Vec<(u32, bool)>,
-    /// Those that no CPU time has been shared out to yet.
-    samples: Vec<SamplesCounts>,
+    samples: Samples,
     /// Only while a budget keeps the probes off for some of the time.
     estimator: Option<Box<Estimator>>,
     /// Only with --check-buffers.
@@ -68,7 +68,7 @@ impl ProcessState {
             model: Model::Other,
             usage: ThreadUsage::default(),
             held_rings: Vec::new(),
-            samples: Vec::new(),
+            samples: Samples::default(),
             estimator: None,
             buffers: None,
             quotas: Vec::new(),

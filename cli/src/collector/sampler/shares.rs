@@ -10,21 +10,35 @@ use crate::snapshot::*;
 /// With a smaller share of an interval's CPU time, the quiet samples are too few to stand for it.
 const LEAST_QUIET: f64 = 0.25;
 
-/// Fills `activities`, and the sampled columns of `syscalls` and `faults`. The samples of a role
-/// whose CPU time has not been counted yet stay in `samples`, for the next interval.
+/// Less CPU time than this can fall between the ticks.
+const SURELY_SAMPLED_NS: u64 = 4 * PERIOD.as_nanos() as u64;
+
+/// A process's samples. They are read later than its CPU time, so some belong to the next interval.
+#[derive(Default)]
+pub struct Samples {
+    /// Those of the roles whose CPU time has not been counted yet.
+    waiting: Vec<SamplesCounts>,
+    /// Those that the last interval's time was shared out by.
+    last: Vec<SamplesCounts>,
+}
+
+impl Samples {
+    pub fn extend(&mut self, cells: impl IntoIterator<Item = SamplesCounts>) {
+        self.waiting.extend(cells);
+    }
+}
+
+/// Fills `activities`, and the sampled columns of `syscalls` and `faults`.
 /// `tracing` is the probes' share of the CPU time inside a budget's windows.
-pub fn share_out(
-    samples: &mut Vec<SamplesCounts>,
-    gaps: Gaps,
-    tracing: Option<f64>,
-    ledger: &mut Ledger,
-) {
+pub fn share_out(samples: &mut Samples, gaps: Gaps, tracing: Option<f64>, ledger: &mut Ledger) {
+    let last = std::mem::take(&mut samples.last);
     for &role in Role::ALL {
         let row = ledger.cpu.iter().find(|row| row.role == role);
         let Some(row) = row.filter(|row| row.seconds.0 > 0) else { continue };
         let (mut seconds, quiet) = (row.seconds.0, row.quiet_seconds.0);
         let of_role;
-        (of_role, *samples) = samples.drain(..).partition(|cell| cell.role == role as usize);
+        let is_of_role = |cell: &SamplesCounts| cell.role == role as usize;
+        (of_role, samples.waiting) = samples.waiting.drain(..).partition(is_of_role);
         let (uncharged, mut of_role): (Vec<_>, Vec<_>) =
             Vec::into_iter(of_role).partition(|cell| cell.is_uncharged != 0);
         for cell in uncharged {
@@ -53,6 +67,14 @@ pub fn share_out(
         }
         share_dispatch(&mut of_role);
         let count: u64 = of_role.iter().map(|cell| cell.count).sum();
+        // The work ended between the two readings, and all of its samples came with the earlier time.
+        let early = last.iter().filter(|cell| is_of_role(cell));
+        if count == 0 && !gaps.any && seconds > SURELY_SAMPLED_NS && early.clone().count() > 0 {
+            let times = divide(seconds, early.clone().map(|cell| cell.count));
+            let counted = Vec::from_iter(early.map(|cell| SamplesCounts { count: 0, ..*cell }));
+            add_rows(role, counted.iter().zip(times), ledger);
+            continue;
+        }
         // With gaps, a sample stands for its own period and no more.
         let is_partial = gaps.any || count == 0;
         let sampled =
@@ -63,6 +85,7 @@ pub fn share_out(
         }
         let times = divide(sampled, of_role.iter().map(|cell| cell.count));
         add_rows(role, of_role.iter().zip(times), ledger);
+        samples.last.extend(of_role);
     }
 }
 
@@ -171,6 +194,10 @@ mod tests {
         }
     }
 
+    fn samples_of(cells: impl Into<Vec<SamplesCounts>>) -> Samples {
+        Samples { waiting: cells.into(), last: vec![] }
+    }
+
     fn ledger_of(times: &[(Role, u64)]) -> Ledger {
         let cpu =
             times.iter().map(|&(role, ns)| Cpu { role, seconds: Nanos(ns), ..Cpu::default() });
@@ -184,17 +211,36 @@ mod tests {
     #[test]
     fn each_role_adds_up_and_samples_wait_for_their_time() {
         let mut ledger = ledger_of(&[(Role::App, 100), (Role::Worker, 7)]);
-        let mut samples = vec![
+        let mut samples = samples_of([
             cell(Role::App, Activity::User, 1),
             cell(Role::Sqpoll, Activity::Spin, 1),
             cell(Role::App, Activity::Copy, 2),
-        ];
+        ]);
         share_out(&mut samples, Gaps::default(), None, &mut ledger);
         let expected = [(Activity::User, 33), (Activity::Copy, 67), (Activity::Unsampled, 7)];
         assert_eq!(rows(&ledger), expected);
         let mut next = ledger_of(&[(Role::Sqpoll, 5)]);
         share_out(&mut samples, Gaps::default(), None, &mut next);
-        assert_eq!((rows(&next), samples.len()), (vec![(Activity::Spin, 5)], 0));
+        assert_eq!((rows(&next), samples.waiting.len()), (vec![(Activity::Spin, 5)], 0));
+    }
+
+    #[test]
+    fn the_end_of_a_burst_takes_the_samples_that_were_read_ahead_of_its_time() {
+        let after_a_burst = |times: &[u64]| {
+            let (user, copy) = (Activity::User, Activity::Copy);
+            let mut samples = samples_of([cell(Role::App, user, 30), cell(Role::App, copy, 90)]);
+            let mut ledger = Ledger::default();
+            for &ns in [100_000_000].iter().chain(times) {
+                ledger = ledger_of(&[(Role::App, ns)]);
+                share_out(&mut samples, Gaps::default(), None, &mut ledger);
+            }
+            assert!(ledger.activities.iter().all(|row| row.samples == 0));
+            rows(&ledger)
+        };
+        let shared = [(Activity::User, 5_000_000), (Activity::Copy, 15_000_000)];
+        assert_eq!(after_a_burst(&[20_000_000]), shared);
+        assert_eq!(after_a_burst(&[500_000]), [(Activity::Unsampled, 500_000)]);
+        assert_eq!(after_a_burst(&[20_000_000; 2]), [(Activity::Unsampled, 20_000_000)]);
     }
 
     #[test]
@@ -202,11 +248,11 @@ mod tests {
         let row = Cpu { seconds: Nanos(1000), quiet_seconds: Nanos(800), ..Cpu::default() };
         let mut ledger = Ledger { cpu: [row].into_iter().collect(), ..Ledger::default() };
         let quiet = |activity| SamplesCounts { detail: 1, ..cell(Role::App, activity, 4) };
-        let mut samples = vec![
+        let mut samples = samples_of([
             quiet(Activity::User),
             quiet(Activity::Copy),
             cell(Role::App, Activity::Syscall, 2),
-        ];
+        ]);
         share_out(&mut samples, Gaps::default(), Some(0.3), &mut ledger);
         let expected = [(Activity::User, 470), (Activity::Copy, 470), (Activity::Tracing, 60)];
         assert_eq!(rows(&ledger), expected);
@@ -216,11 +262,11 @@ mod tests {
     fn softirqs_that_the_kernel_times_apart_take_no_share() {
         let mut ledger = ledger_of(&[(Role::App, 100)]);
         let softirq = SamplesCounts { is_uncharged: 1, ..cell(Role::App, Activity::NetSoftirq, 6) };
-        let mut samples = vec![
+        let mut samples = samples_of([
             cell(Role::App, Activity::User, 1),
             cell(Role::App, Activity::NetSend, 3),
             softirq,
-        ];
+        ]);
         share_out(&mut samples, Gaps::default(), None, &mut ledger);
         let expected = [(Activity::User, 25), (Activity::NetSend, 75), (Activity::NetSoftirq, 0)];
         assert_eq!(rows(&ledger), expected);
@@ -236,11 +282,11 @@ mod tests {
         };
         let shared_with = |their_part| {
             let mut ledger = ledger_of(&[(Role::App, 80)]);
-            let mut samples = vec![
+            let mut samples = samples_of([
                 at(Activity::Tracing, part::PART_NONE, 10),
                 at(Activity::Tracing, part::PART_DISPATCH, 40),
                 at(Activity::Bpf, their_part, 30),
-            ];
+            ]);
             share_out(&mut samples, Gaps::default(), None, &mut ledger);
             rows(&ledger)
         };
@@ -256,7 +302,7 @@ mod tests {
         let period = PERIOD.as_nanos() as u64;
         let mut ledger = ledger_of(&[(Role::App, 10 * period)]);
         let gaps = Gaps { any: true, lost: 0 };
-        share_out(&mut vec![cell(Role::App, Activity::User, 3)], gaps, None, &mut ledger);
+        share_out(&mut samples_of([cell(Role::App, Activity::User, 3)]), gaps, None, &mut ledger);
         assert_eq!(
             rows(&ledger),
             [(Activity::User, 3 * period), (Activity::Unsampled, 7 * period)]

@@ -46,6 +46,8 @@ pub fn cpus(seen: &Evidence) -> Option<Bottleneck> {
         is_starved || seen.crews.iter().any(|it| seen.matters(it) && mostly_queues(it));
     (fills_them || is_starved || is_crowded).then(|| {
         let place = format::counted(allowed as u64, "CPU", "CPUs");
+        // A helper that is not pinned with the rest runs on other CPUs.
+        let own = own.min(allowed);
         let mut text = format!(
             "it gets {own:.1} of the {place} that it may use, and {queued:.1} threads wait for one"
         );
