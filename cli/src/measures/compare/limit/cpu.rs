@@ -4,6 +4,7 @@ use super::evidence::{Crew, Evidence};
 use super::rules::{FULL, at_most, cpu_room, reached};
 use super::{Bottleneck, LimitKind};
 use crate::format::{self, percent};
+use crate::measures::compare::connections::Connected;
 use crate::measures::{share, total};
 use crate::snapshot::Sleep::Futex;
 use crate::snapshot::{Reason, Role};
@@ -96,13 +97,22 @@ pub fn thread(seen: &Evidence) -> Option<Bottleneck> {
     let spare = seen.idle_cpus().filter(|&idle| idle >= 0.2);
     let room = spare.map_or(String::new(), |idle| at_most(1.0 + idle.min(1.0) / crew.running));
     let advice = match crew.role {
-        _ if is_lopsided => format!("Spread the connections over the loops, which now idle.{room}"),
+        _ if is_lopsided && has_many_connections(seen) => {
+            format!("Spread the connections over the loops, which now idle.{room}")
+        }
+        _ if is_lopsided => {
+            format!("Send the work over more connections, so that more loops take part.{room}")
+        }
         Role::Sqpoll => format!("Use more rings, each with a poller of its own.{room}"),
         _ if spare.is_none() => "Share the work with one more thread, on one more CPU.".into(),
         _ => format!("Share the work with one more thread.{room}"),
     };
     let limit = reached(seen, LimitKind::Thread, name, text, advice);
     Some(on_cpu(seen, crew.running / seen.pace.cpus, limit))
+}
+
+fn has_many_connections(seen: &Evidence) -> bool {
+    Connected::of(seen.costs.run).is_some_and(|connected| connected.open > 1)
 }
 
 /// Whether threads sleep in an event loop's wait for as long as a whole thread would.

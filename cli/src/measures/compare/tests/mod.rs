@@ -1,4 +1,5 @@
 mod functions;
+mod limits;
 mod replies;
 mod turns;
 
