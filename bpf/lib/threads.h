@@ -4,7 +4,11 @@
 #include "timing.h"
 
 // What the hot probes need. It fills two cache lines, and a switch needs only the first.
-enum call_state { NO_CALL, CALL_AWAKE, CALL_HAS_SLEPT };
+enum call_state {
+    NO_CALL,
+    CALL_AWAKE,
+    CALL_HAS_SLEPT
+};
 
 struct thread {
     __u64 owner;   // the task that has this slot; zero when the slot is free
