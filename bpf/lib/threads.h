@@ -3,13 +3,13 @@
 
 #include "timing.h"
 
-// What the hot probes need. It fills two cache lines, and a switch needs only the first.
 enum call_state {
     NO_CALL,
     CALL_AWAKE,
     CALL_HAS_SLEPT
 };
 
+// What the hot probes need. It fills two cache lines, and a switch needs only the first.
 struct thread {
     __u64 owner;   // the task that has this slot; zero when the slot is free
     __u32 process; // a serial number, never reused; set last, when the rest is ready
